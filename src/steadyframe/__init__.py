@@ -1,0 +1,1 @@
+"""Measure the flicker of an image model, train it out, and run the result on video."""
