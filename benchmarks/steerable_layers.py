@@ -1,0 +1,97 @@
+"""Time and memory of the steerable layers, forward and backward, beside `nn.Conv2d` in the same run.
+
+    python benchmarks/steerable_layers.py [--rounds 15] [--no-compile] [--only TEXT ...]
+
+One thread. The candidates take turns, so that whatever else the machine does falls on all alike.
+"""
+
+import argparse
+import itertools
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.profiler import ProfilerActivity, profile
+
+from steadyframe.baselines import DynamicFilterConv2d
+from steadyframe.steerable import DynamicSteerableConv2d, FrameConv2d
+
+BATCH, CHANNELS, SIZE, KERNEL = 8, 32, 64, 5
+BASELINE, DEFAULT, RIVAL = "nn.Conv2d", "dynamic, default", "dynamic filter network, per output"
+
+
+def candidates(*, compiled: bool) -> dict[str, Callable[[Tensor], Tensor]]:
+    shape = (CHANNELS, CHANNELS, KERNEL)
+    layers = {
+        BASELINE: nn.Conv2d(*shape, padding=KERNEL // 2),
+        "FrameConv2d": FrameConv2d(*shape, padding=KERNEL // 2),
+        DEFAULT: DynamicSteerableConv2d(*shape),
+        "dynamic, pose per input": DynamicSteerableConv2d(*shape, pose_sharing="per-input"),
+        "dynamic, shared pose": DynamicSteerableConv2d(*shape, pose_sharing="shared"),
+        "dynamic, equivariant": DynamicSteerableConv2d(*shape, pose="equivariant"),
+        "dynamic, rotation-scale": DynamicSteerableConv2d(*shape, group="rotation-scale"),
+        "dynamic, general-linear": DynamicSteerableConv2d(*shape, group="general-linear"),
+        "dynamic, aperture": DynamicSteerableConv2d(*shape, aperture=(0.7, 1.4)),
+        RIVAL: DynamicFilterConv2d(*shape),
+        "dynamic filter network, shared": DynamicFilterConv2d(*shape, filter_sharing="shared"),
+    }
+    to_compile = (BASELINE, DEFAULT, RIVAL) if compiled else ()
+    return layers | {f"{name}, compiled": torch.compile(layers[name], fullgraph=True) for name in to_compile}
+
+
+def step(layer: nn.Module, x: Tensor, gradient: Tensor) -> None:
+    """Gradients of the input and of every parameter, as for a layer in the middle of a network."""
+    torch.autograd.grad(layer(x), [x, *layer.parameters()], gradient)
+
+
+def peak_mib(run: Callable[[], None]) -> float:
+    """The most that torch's allocator holds at once during a run, beyond what it held before."""
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        run()
+    events = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]
+    changes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
+    return max(itertools.accumulate(changes)) / 2**20
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--no-compile", action="store_true")
+    parser.add_argument("--only", nargs="+", default=[""], help="time the layers whose names hold one of these")
+    options = parser.parse_args()
+
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    x = torch.randn(BATCH, CHANNELS, SIZE, SIZE, requires_grad=True)
+    gradient = torch.randn_like(x)
+    runs = {
+        name: lambda layer=layer: step(layer, x, gradient)
+        for name, layer in candidates(compiled=not options.no_compile).items()
+        if name == BASELINE or any(text in name for text in options.only)
+    }
+
+    seconds = {name: [] for name in runs}
+    for _ in range(options.rounds):
+        for name, run in runs.items():
+            run()  # untimed, so that no layer pays for the heap and the caches that the one before it left
+            start = time.process_time()
+            run()
+            seconds[name].append(time.process_time() - start)
+
+    def ratio(name: str, baseline: str) -> float:
+        return statistics.median(a / b for a, b in zip(seconds[name], seconds[baseline], strict=True))
+
+    print(f"torch {torch.__version__}, input {tuple(x.shape)}, {KERNEL}x{KERNEL}, median of {options.rounds} rounds\n")
+    print(f"| {'Layer':44} | CPU ms | Against `nn.Conv2d` | Peak MiB |\n|{'-' * 46}|---:|---:|---:|")
+    for name, run in runs.items():
+        milliseconds = 1000 * statistics.median(seconds[name])
+        print(f"| {name:44} | {milliseconds:6.1f} | {ratio(name, BASELINE):19.2f} | {peak_mib(run):8.0f} |")
+    for suffix in ("", ", compiled"):
+        if RIVAL + suffix in runs and DEFAULT + suffix in runs:
+            print(f"\n{RIVAL + suffix} / {DEFAULT + suffix}: {ratio(RIVAL + suffix, DEFAULT + suffix):.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,150 @@
+"""A convolution that learns its filters' coefficients on a frame, in place of their pixels."""
+
+import math
+from contextlib import nullcontext
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.steerable.conv_geometry import ConvGeometry, Size, conv_arguments
+from steadyframe.steerable.frames import Frame
+
+
+class FrameConv2d(ConvGeometry):
+    """`nn.Conv2d` with each filter written as W = sum_n w_n v_n over the fixed atoms v_n of a frame (equation 1).
+
+    On a frame that spans every kernel it computes the same functions as `nn.Conv2d`, and starts from the same
+    one under the same seed. Training differs: with the atoms as the rows of F, a step of SGD moves the kernel by
+    F'F times its gradient. The atoms are scaled so that trace(F'F) is the number of taps, as it is for pixels, so
+    that a learning rate carries over.
+
+    Args:
+        frame: A name that `Frame.named` knows, a `Frame`, or atoms of shape (n, height, width).
+
+    Attributes:
+        coefficients: The learned w, (out_channels, in_channels / groups, n).
+        atoms: The scaled v. They are in the `state_dict`, so a checkpoint brings its own frame.
+
+    >>> conv = FrameConv2d(3, 8, 3, padding=1, frame="gaussian")
+    >>> conv(torch.rand(1, 3, 20, 30)).shape
+    torch.Size([1, 8, 20, 30])
+    >>> conv.coefficients.shape, conv.weight.shape
+    (torch.Size([8, 3, 16]), torch.Size([8, 3, 3, 3]))
+    """
+
+    atoms: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        frame: str | Frame | Tensor = "gaussian",
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, stride, padding, dilation, groups, padding_mode)
+        self._frame_label = repr(frame) if isinstance(frame, str) else "custom"
+        self._frame = _scaled_frame(frame, self.kernel_size)
+        self.register_buffer("atoms", torch.empty(self._frame.atoms.shape, device=device, dtype=dtype))
+        self.coefficients = nn.Parameter(self.atoms.new_empty(out_channels, in_channels // groups, len(self.atoms)))
+        self.bias = nn.Parameter(self.atoms.new_empty(out_channels)) if bias else None
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Draw the kernel as `nn.Conv2d` does. Drawn directly, the coefficients of a skewed frame blow up."""
+        kernel = self.atoms.new_empty(*self.coefficients.shape[:2], *self.kernel_size)
+        nn.init.kaiming_uniform_(kernel, a=math.sqrt(5))
+        if self.bias is not None:
+            bound = 1 / math.sqrt(kernel[0].numel())
+            nn.init.uniform_(self.bias, -bound, bound)
+        if not kernel.is_meta:
+            # A frame that spans only some kernels keeps only that share of the variance.
+            self._set_kernel(kernel * math.sqrt(math.prod(self.kernel_size) / self._frame.rank))
+
+    @property
+    def weight(self) -> Tensor:
+        """The kernel in pixels, as `nn.Conv2d` holds it. It is computed on each access: writing to it does nothing."""
+        # Large coefficients cancel on a skewed frame, so autocast may round the kernel but not its terms.
+        device = self.atoms.device.type
+        autocasting = device != "meta" and torch.is_autocast_enabled(device)
+        with torch.autocast(device, enabled=False) if autocasting else nullcontext():
+            return (self.coefficients @ self.atoms.flatten(1)).unflatten(-1, self.kernel_size)
+
+    def forward(self, x: Tensor) -> Tensor:
+        self._check_input(x)
+        x, padding = self._pad(x)
+        return F.conv2d(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+
+    @classmethod
+    @torch.no_grad()
+    def from_conv2d(cls, conv: nn.Conv2d, *, frame: str | Frame | Tensor = "gaussian") -> Self:
+        """A layer that computes what `conv` does, up to rounding. Raises if the frame cannot express its kernel."""
+        if not isinstance(conv, nn.Conv2d):
+            raise SteadyframeError(f"from_conv2d takes an nn.Conv2d, got {type(conv).__name__}. Use to_frames.")
+        kernel = conv.weight
+        layer = cls(**conv_arguments(conv), device="meta", dtype=kernel.dtype, frame=frame)
+        layer.to_empty(device=kernel.device).train(conv.training)
+        layer._set_kernel(kernel)
+        layer._check_reproduces(kernel)
+        layer.coefficients.requires_grad_(kernel.requires_grad)
+        layer.bias = _copy(conv.bias)
+        return layer
+
+    @torch.no_grad()
+    def to_conv2d(self) -> nn.Conv2d:
+        """A plain `nn.Conv2d` that computes the same, with parameters of its own."""
+        conv = nn.Conv2d(**conv_arguments(self), device="meta")
+        conv.weight = nn.Parameter(self.weight, requires_grad=self.coefficients.requires_grad)
+        conv.bias = _copy(self.bias)
+        return conv.train(self.training)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, frame={self._frame_label}"
+
+    def _set_kernel(self, kernel: Tensor) -> None:
+        self.atoms.copy_(self._frame.atoms)
+        self.coefficients.copy_(kernel.cpu().double().flatten(2) @ self._frame.dual().atoms.flatten(1).T)
+
+    def _check_reproduces(self, kernel: Tensor) -> None:
+        if not kernel.isfinite().all():
+            raise SteadyframeError("The kernel holds NaN or infinite values, which no frame can express.")
+        wanted = kernel.cpu().double()
+        error = (self.weight.cpu().double() - wanted).norm()
+        if error <= torch.finfo(kernel.dtype).eps ** (2 / 3) * wanted.norm():
+            return
+        rank, taps = self._frame.rank, math.prod(self.kernel_size)
+        if rank < taps:
+            finding = f"does not span this kernel: its atoms cover {rank} of the {taps} dimensions"
+            fix = "'gaussian', 'framelet', 'monomial', 'orthogonal' or 'pixel' at the default order"
+        else:
+            finding = f"is too ill-conditioned for this kernel in {kernel.dtype}"
+            fix = "'orthogonal' or 'pixel', or convert in a wider dtype"
+        raise SteadyframeError(
+            f"The {self._frame_label} frame {finding}, and would change it by {error / wanted.norm():.3%}. Use {fix}."
+        )
+
+
+def _scaled_frame(frame: str | Frame | Tensor, kernel_size: tuple[int, int]) -> Frame:
+    if isinstance(frame, Tensor):
+        frame = Frame(frame)
+    elif not isinstance(frame, Frame):
+        frame = Frame.named(frame, kernel_size)
+    if frame.kernel_size != kernel_size:
+        raise SteadyframeError(f"The frame's atoms are {frame.kernel_size}, but kernel_size is {kernel_size}.")
+    return Frame(frame.atoms * (math.sqrt(math.prod(kernel_size)) / frame.atoms.norm()))
+
+
+def _copy(bias: Tensor | None) -> nn.Parameter | None:
+    return None if bias is None else nn.Parameter(bias.detach().clone(), requires_grad=bias.requires_grad)

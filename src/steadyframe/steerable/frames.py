@@ -1,0 +1,144 @@
+"""Frames: sets of small images, the atoms, whose weighted sums make filters."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.steerable import atoms as families
+from steadyframe.steerable.arguments import as_kernel_size, check_choice, check_order
+
+_OPTIONS = {
+    "pixel": (),
+    "gaussian": ("order", "sigma"),
+    "framelet": (),
+    "monomial": ("order",),
+    "orthogonal": ("order",),
+    "gauss-hermite": ("order", "sigma"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Atoms v_n of shape (n, height, width). They need be neither orthogonal nor independent.
+
+    Take one by name with `Frame.named`, or bring your own as `Frame(atoms)`.
+
+    >>> frame = Frame.named("framelet", 3)
+    >>> frame
+    Frame(16 atoms of 3x3, rank 9)
+    >>> [round(bound, 4) for bound in frame.bounds()]
+    [0.0625, 0.25]
+    """
+
+    atoms: Tensor
+
+    def __post_init__(self) -> None:
+        atoms = torch.as_tensor(self.atoms, device="cpu").detach().clone()
+        if atoms.ndim != 3 or atoms.is_complex():
+            raise SteadyframeError(
+                f"Atoms must be real, of shape (n, height, width), got {atoms.dtype} of shape {tuple(atoms.shape)}."
+            )
+        if not (atoms.isfinite().all() and atoms.any()):
+            raise SteadyframeError(f"Atoms must be finite and not all zero, got {atoms}.")
+        object.__setattr__(self, "atoms", atoms if atoms.dtype == torch.float32 else atoms.double())
+
+    @classmethod
+    def named(
+        cls, name: str, kernel_size: int | tuple[int, int], *, order: int | None = None, sigma: float | None = None
+    ) -> Self:
+        """One of the built-in frames, in float64. With k for the kernel's size:
+
+        ==============  ==========================================================  =============  =============
+        name            atoms                                                       default order  default sigma
+        ==============  ==========================================================  =============  =============
+        pixel           one tap each, as in `nn.Conv2d`
+        gaussian        Gaussian derivatives of unit norm                           k              k / 4
+        framelet        B-spline framelets
+        monomial        x^p y^q over -1..1                                          k
+        orthogonal      polynomials, orthonormal over the taps                      k - 1
+        gauss-hermite   1, x, y, x^2 - 1, xy, y^2 - 1, ... under a Gaussian window  2              0.8 at 5x5
+        ==============  ==========================================================  =============  =============
+
+        The first five are tensor products, with `order` the highest along each axis, and by default they span
+        every kernel. In "gauss-hermite" `order` is the total degree: it spans fewer kernels, but it can be steered.
+        `sigma` is in pixels.
+        """
+        check_choice("frame", name, _OPTIONS)
+        for option, value in {"order": order, "sigma": sigma}.items():
+            if value is not None and option not in _OPTIONS[name]:
+                takers = ", ".join(repr(other) for other, options in _OPTIONS.items() if option in options)
+                raise SteadyframeError(f"The {name!r} frame takes no {option}, got {value!r}. These do: {takers}.")
+        if sigma is not None and not 0 < sigma < math.inf:
+            raise SteadyframeError(f"sigma must be a positive number of pixels, got {sigma!r}.")
+
+        height, width = as_kernel_size(kernel_size)
+        shortest = min(height, width)
+        if order is not None:
+            check_order(order, (height, width), least=0, most=_highest_order(name, shortest))
+        if name == "gauss-hermite":
+            order = min(2, shortest - 1) if order is None else order
+            return cls(families.gauss_hermite((height, width), order, sigma or families.steerable_sigma(shortest)))
+        return cls.tensor_product(_along_axis(name, height, order, sigma), _along_axis(name, width, order, sigma))
+
+    @classmethod
+    def tensor_product(cls, vertical: Tensor, horizontal: Tensor | None = None) -> Self:
+        """Equation 12: all outer products of two sets of 1-D atoms, each (n, taps). One set serves both axes.
+
+        >>> Frame.tensor_product(torch.tensor([[1.0, 1.0], [1.0, -1.0]]))  # Haar
+        Frame(4 atoms of 2x2, rank 4)
+        """
+        horizontal = vertical if horizontal is None else horizontal
+        if vertical.ndim != 2 or horizontal.ndim != 2:
+            raise SteadyframeError(
+                f"1-D atoms must have the shape (n, taps), got {tuple(vertical.shape)} and {tuple(horizontal.shape)}."
+            )
+        return cls((vertical[:, None, :, None] * horizontal[None, :, None, :]).flatten(0, 1))
+
+    @property
+    def kernel_size(self) -> tuple[int, int]:
+        return self.atoms.shape[1], self.atoms.shape[2]
+
+    @property
+    def rank(self) -> int:
+        """The dimension of the atoms' span. At height * width they span every kernel."""
+        return int(torch.linalg.matrix_rank(self.atoms.flatten(1)))
+
+    def bounds(self) -> tuple[float, float]:
+        """The tightest A and B with A |f|^2 <= sum_n <f, v_n>^2 <= B |f|^2 for every kernel f.
+
+        They are equal for a tight frame, and A is 0 where the atoms do not span every kernel.
+        """
+        energies = torch.linalg.svdvals(self.atoms.flatten(1).double()) ** 2
+        return float(energies[-1]) if self.rank == math.prod(self.kernel_size) else 0.0, float(energies[0])
+
+    def dual(self) -> Self:
+        """The canonical dual: atoms d_n with f = sum_n <f, d_n> v_n for every f in the span."""
+        matrix = self.atoms.flatten(1)
+        rounding = torch.finfo(matrix.dtype).eps * max(matrix.shape)
+        return type(self)(torch.linalg.pinv(matrix.double(), rtol=rounding).T.reshape(self.atoms.shape))
+
+    def __repr__(self) -> str:
+        count, height, width = self.atoms.shape
+        return f"Frame({count} atoms of {height}x{width}, rank {self.rank})"
+
+
+def _highest_order(name: str, size: int) -> int:
+    # k taps hold k independent atoms. Equation 12 takes one more, which makes the frame overcomplete.
+    return size if name in ("gaussian", "monomial") else size - 1
+
+
+def _along_axis(name: str, size: int, order: int | None, sigma: float | None) -> Tensor:
+    order = _highest_order(name, size) if order is None else order
+    if name == "pixel" or size == 1:
+        return families.pixels(size)
+    if name == "gaussian":
+        return families.gaussian_derivatives(size, order, sigma or size / 4)
+    if name == "framelet":
+        return families.framelets(size)
+    if name == "monomial":
+        return families.monomials(size, order)
+    return families.orthogonal_polynomials(size, order)

@@ -1,0 +1,69 @@
+"""Arithmetic on feature maps, which inside the dynamic layer are separate tensors of shape (B, H, W, channels).
+
+With channels last, a 1x1 convolution is one matrix product. Kept apart, the maps need no concatenating or slicing,
+whose copies would cost more than the arithmetic does.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+
+class Field(NamedTuple):
+    """A complex map, held as two real ones because neither the compiler nor ONNX handles complex tensors."""
+
+    real: Tensor
+    imag: Tensor
+
+    @classmethod
+    def polar(cls, length: Tensor, angle: Tensor) -> Self:
+        return cls(length * angle.cos(), length * angle.sin())
+
+    def times(self, other: "Field") -> "Field":
+        a, b = self
+        c, d = other
+        return Field(torch.addcmul(a * c, b, d, value=-1), torch.addcmul(a * d, b, c))
+
+    def scaled(self, factor: Tensor) -> "Field":
+        return Field(self.real * factor, self.imag * factor)
+
+    def conjugate(self) -> "Field":
+        return Field(self.real, -self.imag)
+
+    def squared_length(self) -> Tensor:
+        return torch.addcmul(self.real * self.real, self.imag, self.imag)
+
+    def angle(self) -> Tensor:
+        # atan2 has no gradient at the origin, which every flat patch reaches.
+        return torch.atan2(self.imag, torch.where(self.squared_length() > 0, self.real, 1.0))
+
+    def length(self) -> Tensor:
+        return self.squared_length().clamp_min(torch.finfo(self.real.dtype).tiny).sqrt()
+
+
+def mix(maps: Sequence[Tensor], weights: Sequence[Tensor], bias: Tensor | None = None) -> Tensor:
+    """A 1x1 convolution of the maps' concatenation, without making it. Each weight is (out, in)."""
+    total = bias
+    for values, weight in zip(maps, weights, strict=True):
+        rows = values.flatten(0, 2)
+        total = rows @ weight.T if total is None else torch.addmm(total, rows, weight.T)
+    assert total is not None, "mix needs at least one map"
+    return total.view(*maps[0].shape[:3], weights[0].shape[0])
+
+
+def combine(matrix: Sequence[Sequence[float]], tensors: Sequence[Tensor]) -> list[Tensor]:
+    """`matrix @ tensors` for a small constant matrix with no empty row. Its zeros and ones cost nothing."""
+    sums = []
+    for row in matrix:
+        terms = [
+            tensor if factor == 1 else factor * tensor for factor, tensor in zip(row, tensors, strict=True) if factor
+        ]
+        sums.append(sum(terms[1:], terms[0]))
+    return sums
+
+
+def at_least_float32(values: Tensor) -> Tensor:
+    """For squares and their roots, which overflow in float16 and are too coarse in bfloat16."""
+    return values.to(torch.promote_types(values.dtype, torch.float32))

@@ -1,0 +1,103 @@
+"""A filter's pose at each pixel: as people read it, and in the coordinates that the layer computes with."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.steerable.maps import Field, at_least_float32
+
+
+class Pose(NamedTuple):
+    """How the canonical filter is moved at each pixel: first stretched, then scaled, then turned.
+
+    From `estimate_pose`, each field that the layer uses is a map (B, P, H, W) of the output's size and the others
+    are None. P is 1, `in_channels` or `out_channels`, as `pose_sharing` says. When you supply a pose, a field is a
+    number or a 4-D tensor that broadcasts to that shape, and None changes nothing.
+
+    Attributes:
+        angle_rad: The turn, counter-clockwise on screen.
+        scale: The inner scale. It enlarges the filter's polynomial under a fixed window.
+        stretch: Lengthens the polynomial by this factor along one axis, and narrows it as much across.
+        stretch_angle_rad: That axis, in the canonical filter.
+        aperture: The outer scale. It enlarges the whole filter, window included. Clamped to the layer's range.
+        certainty: From 0 to 1. Harmonic m is multiplied by certainty^m, so at 0 the filter is its own average over
+            all angles. A predicted certainty is near 1 except where the pose network finds no direction.
+        ridge_angle_rad: A separate turn, modulo pi, for the second harmonic. `pose="equivariant"` needs one, since
+            the crest of a ridge has an axis but no direction. None follows `angle_rad`.
+        ridge_certainty: The factor on the second harmonic. None is certainty^2. Each higher harmonic takes the turn
+            and factor of the second on top of those of the harmonic two below it.
+    """
+
+    angle_rad: Tensor | float | None = None
+    scale: Tensor | float | None = None
+    stretch: Tensor | float | None = None
+    stretch_angle_rad: Tensor | float | None = None
+    aperture: Tensor | float | None = None
+    certainty: Tensor | float | None = None
+    ridge_angle_rad: Tensor | float | None = None
+    ridge_certainty: Tensor | float | None = None
+
+
+class PoseCoordinates(NamedTuple):
+    """A pose without angles, which must wrap somewhere and so do not train. The maps are (B, H, W, P)."""
+
+    direction: Field  # certainty exp(i angle)
+    ridge: Field | None = None  # ridge_certainty exp(2i ridge_angle)
+    log_scale: Tensor | None = None
+    stretch: Field | None = None  # sinh(log stretch) exp(2i stretch_angle)
+    log_aperture: Tensor | None = None
+
+    @classmethod
+    def from_pose(cls, pose: Pose, like: Tensor, poses: int) -> Self:
+        """`like` is a map of the output's size, on the device and in the dtype to compute in."""
+        shape = (like.shape[0], poses, like.shape[1], like.shape[2])
+
+        def read(name: str, default: Tensor | float) -> Tensor:
+            value = getattr(pose, name)
+            return (
+                torch.as_tensor(default, dtype=dtype, device=like.device)
+                if value is None
+                else _as_map(name, torch.as_tensor(value, dtype=dtype, device=like.device), shape)
+            )
+
+        dtype = torch.promote_types(like.dtype, torch.float32)
+        angle, certainty = read("angle_rad", 0.0), read("certainty", 1.0)
+        ridge = stretch = None
+        if pose.ridge_angle_rad is not None or pose.ridge_certainty is not None:
+            ridge = Field.polar(read("ridge_certainty", certainty**2), 2 * read("ridge_angle_rad", angle))
+        if pose.stretch is not None:
+            factor = read("stretch", 1.0)
+            stretch = Field.polar((factor - 1 / factor) / 2, 2 * read("stretch_angle_rad", 0.0))
+        log_scale = None if pose.scale is None else read("scale", 1.0).log()
+        return cls(Field.polar(certainty, angle), ridge, log_scale, stretch, read("aperture", 1.0).log())
+
+    def to_pose(self) -> Pose:
+        maps = {"angle_rad": self.direction.angle(), "certainty": self.direction.length()}
+        if self.ridge is not None:
+            maps |= {"ridge_angle_rad": self.ridge.angle() / 2, "ridge_certainty": self.ridge.length()}
+        if self.log_scale is not None:
+            maps["scale"] = self.log_scale.exp()
+        if self.stretch is not None:
+            maps["stretch"] = self.stretch.length() + (1 + self.stretch.squared_length()).sqrt()
+            maps["stretch_angle_rad"] = self.stretch.angle() / 2
+        if self.log_aperture is not None:
+            maps["aperture"] = self.log_aperture.exp()
+        return Pose(**{name: values.permute(0, 3, 1, 2).contiguous() for name, values in maps.items()})
+
+
+def soft_direction(vector: Field, softness: float) -> Field:
+    """vector / |vector|, but fading smoothly to zero below `softness`, so that it and its gradient stay finite."""
+    vector = Field(at_least_float32(vector.real), at_least_float32(vector.imag))
+    return vector.scaled(torch.rsqrt(vector.squared_length() + softness**2))
+
+
+def _as_map(name: str, values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if values.ndim == 0:
+        return values
+    if values.ndim != 4 or any(given != 1 and given != full for given, full in zip(values.shape, shape, strict=True)):
+        raise SteadyframeError(
+            f"pose.{name} must be a number, or a 4-D tensor that broadcasts to {shape}, got {tuple(values.shape)}."
+        )
+    return values.permute(0, 2, 3, 1).contiguous()
