@@ -13,6 +13,7 @@ from steadyframe.steerable.arguments import as_kernel_size, check_choice, check_
 from steadyframe.steerable.atoms import steerable_sigma
 from steadyframe.steerable.conv_geometry import ConvGeometry, Size
 from steadyframe.steerable.frames import Frame
+from steadyframe.steerable.fused import can_fuse, fused_layer
 from steadyframe.steerable.groups import GROUP_PARAMETERS
 from steadyframe.steerable.harmonics import HarmonicBasis
 from steadyframe.steerable.maps import Field, at_least_float32, combine
@@ -22,7 +23,6 @@ from steadyframe.steerable.pose_networks import CustomPoseNetwork, EquivariantPo
 from steadyframe.steerable.steering import mix_then_steer, steer_then_mix, steering_terms
 
 # Stored weights were trained against these, so they can never change.
-_SOFTNESS = 0.02
 _MAX_LOG_SCALE = math.log(2)
 _MAX_STRETCH = math.sinh(math.log(2)) / math.sqrt(2)
 
@@ -34,8 +34,8 @@ class DynamicSteerableConv2d(ConvGeometry):
 
     r_c(p) holds channel c's responses to the Gauss-Hermite atoms, a small network predicts the pose from them, and
     A is the group's `steering_matrix`. The taps are steered exactly. The responses to a turned image are not, since
-    the pixel grid does not turn: up to half the Nyquist frequency they err by about 11% at 3x3, 2% at 5x5 and 0.3%
-    at 7x7.
+    the pixel grid does not turn: up to half the Nyquist frequency they err by about 10% at 3x3, 2% at 5x5 and 0.3%
+    at 7x7 (RMS, for the second-order atoms).
 
     The positional arguments are those of `nn.Conv2d`. The kernel is square and odd, and `padding=None` keeps the
     size, divided by the stride.
@@ -111,6 +111,7 @@ class DynamicSteerableConv2d(ConvGeometry):
         self.order, self.group, self.aperture, self.pose_sharing = order, group, aperture, pose_sharing
         self.sigma = steerable_sigma(size) if sigma is None else sigma
         self._poses = poses[pose_sharing]
+        self._fusable = (group, aperture, pose_sharing) == ("rotation", None, "per-output")
         self._basis = HarmonicBasis(order)
         self._bank = None if aperture is None else ApertureBank(*aperture, aperture_samples)
 
@@ -141,6 +142,10 @@ class DynamicSteerableConv2d(ConvGeometry):
         self._check_input(x)
         if x.ndim == 3:
             return self.forward(x[None], pose)[0]
+        network = self.pose_network
+        if pose is None and self._fusable and type(network) is PixelwiseNetwork and can_fuse(x):
+            return self._forward_fused(x, network)
+
         pixels = _channels_last(x)
         banks = [self.atoms] if self.aperture_atoms is None else self.aperture_atoms.unbind()
         responses = [self._respond(pixels, atoms) for atoms in banks]
@@ -196,30 +201,45 @@ class DynamicSteerableConv2d(ConvGeometry):
             value = getattr(pose, name)
             if value is not None and not supported:
                 raise SteadyframeError(
-                    f"pose.{name} needs a layer with {needs}, and this has group={self.group!r}, aperture={self.aperture}."
+                    f"pose.{name} needs a layer with {needs}. "
+                    f"This one has group={self.group!r} and aperture={self.aperture}."
                 )
             if name != "stretch_angle_rad" and isinstance(value, (int, float)) and value <= 0:
                 raise SteadyframeError(f"pose.{name} is a factor and must be above 0, got {value}.")
 
+    def _forward_fused(self, x: Tensor, network: PixelwiseNetwork) -> Tensor:
+        padded, _ = self._pad(x)
+        columns, _, rows, _ = self._margins if self.padding_mode == "zeros" else (0, 0, 0, 0)
+        geometry = (*self.stride, rows, columns, self.dilation[0])
+        y = fused_layer(padded, self._kernels(self.atoms), self._weights(), self.bias, network, self._basis, geometry)
+        return y if x.is_contiguous() else _channels_last(y)
+
+    def _kernels(self, atoms: Tensor) -> list[Tensor]:
+        """One depthwise kernel for each harmonic. Separate convolutions are faster than one with six outputs."""
+        return [atom.repeat(self.in_channels, 1, 1, 1) for atom in combine(self._basis.from_cartesian, atoms.unbind())]
+
+    def _weights(self) -> list[Tensor]:
+        """One (out_channels, in_channels) matrix for each harmonic."""
+        weights = list(self.weight.unbind(-1))
+        if self.groups > 1:
+            weights = [torch.block_diag(*weight.chunk(self.groups)) for weight in weights]
+        return combine(self._basis.dual, weights)
+
     def _respond(self, x: Tensor, atoms: Tensor) -> list[Tensor]:
-        """Each channel's response to each harmonic. One depthwise convolution an atom is the fastest form."""
         x, padding = self._pad(x)
-        kernels = [
-            atom.repeat(self.in_channels, 1, 1, 1) for atom in combine(self._basis.from_cartesian, atoms.unbind())
-        ]
         return [
             F.conv2d(x, kernel, None, self.stride, padding, self.dilation, self.in_channels).permute(0, 2, 3, 1)
-            for kernel in kernels
+            for kernel in self._kernels(atoms)
         ]
 
     def _predict(self, responses: list[Tensor]) -> PoseCoordinates:
         if self.pose_network is None:
             raise SteadyframeError("A layer with pose='supplied' predicts no pose. Call it as layer(x, Pose(...)).")
         raw = [at_least_float32(values) for values in self.pose_network(responses)]
-        direction = soft_direction(Field(raw.pop(0), raw.pop(0)), _SOFTNESS)
+        direction = soft_direction(Field(raw.pop(0), raw.pop(0)))
         ridge = log_scale = stretch = log_aperture = None
         if isinstance(self.pose_network, EquivariantPoseNetwork) and self.order > 1:
-            ridge = soft_direction(Field(raw.pop(0), raw.pop(0)), _SOFTNESS)
+            ridge = soft_direction(Field(raw.pop(0), raw.pop(0)))
         if self.group != "rotation":
             log_scale = _MAX_LOG_SCALE * raw.pop(0).tanh()
         if self.group == "general-linear":
@@ -230,10 +250,7 @@ class DynamicSteerableConv2d(ConvGeometry):
 
     def _steer_and_mix(self, responses: list[list[Tensor]], pose: PoseCoordinates) -> Tensor:
         """`responses` has one list for each aperture of the bank, or one alone."""
-        weights = list(self.weight.unbind(-1))
-        if self.groups > 1:
-            weights = [torch.block_diag(*weight.chunk(self.groups)) for weight in weights]
-        weights = combine(self._basis.dual, weights)
+        weights = self._weights()
         if self.group != "rotation":
             weights = combine(self._basis.dual_to_monomials, weights)
             responses = [combine(self._basis.to_monomials, maps) for maps in responses]
@@ -260,7 +277,7 @@ def _square_kernel(kernel_size: Size, dilation: Size) -> tuple[int, int]:
 
 
 def _channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last)
+    return x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)  # vmap does not take a memory_format
 
 
 def _blend(shares: Sequence[Tensor], maps: Sequence[Tensor]) -> Tensor:

@@ -122,7 +122,7 @@ class FrameConv2d(ConvGeometry):
             raise SteadyframeError("The kernel holds NaN or infinite values, which no frame can express.")
         wanted = kernel.cpu().double()
         error = (self.weight.cpu().double() - wanted).norm()
-        if error <= torch.finfo(kernel.dtype).eps ** (2 / 3) * wanted.norm():
+        if error <= torch.finfo(kernel.dtype).eps ** 0.6 * wanted.norm():  # 7e-5 in float32
             return
         rank, taps = self._frame.rank, math.prod(self.kernel_size)
         if rank < taps:

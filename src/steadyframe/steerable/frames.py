@@ -56,7 +56,7 @@ class Frame:
         name            atoms                                                       default order  default sigma
         ==============  ==========================================================  =============  =============
         pixel           one tap each, as in `nn.Conv2d`
-        gaussian        Gaussian derivatives of unit norm                           k              k / 4
+        gaussian        Gaussian derivatives of unit norm                           k              0.75 at 3x3
         framelet        B-spline framelets
         monomial        x^p y^q over -1..1                                          k
         orthogonal      polynomials, orthonormal over the taps                      k - 1
@@ -136,7 +136,8 @@ def _along_axis(name: str, size: int, order: int | None, sigma: float | None) ->
     if name == "pixel" or size == 1:
         return families.pixels(size)
     if name == "gaussian":
-        return families.gaussian_derivatives(size, order, sigma or size / 4)
+        # Growing with the root of the size keeps the frame close to its best conditioning.
+        return families.gaussian_derivatives(size, order, sigma or 0.75 * math.sqrt(size / 3))
     if name == "framelet":
         return families.framelets(size)
     if name == "monomial":

@@ -24,7 +24,7 @@ class Field(NamedTuple):
     def times(self, other: "Field") -> "Field":
         a, b = self
         c, d = other
-        return Field(torch.addcmul(a * c, b, d, value=-1), torch.addcmul(a * d, b, c))
+        return Field(a * c - b * d, a * d + b * c)
 
     def scaled(self, factor: Tensor) -> "Field":
         return Field(self.real * factor, self.imag * factor)
@@ -33,7 +33,7 @@ class Field(NamedTuple):
         return Field(self.real, -self.imag)
 
     def squared_length(self) -> Tensor:
-        return torch.addcmul(self.real * self.real, self.imag, self.imag)
+        return self.real * self.real + self.imag * self.imag
 
     def angle(self) -> Tensor:
         # atan2 has no gradient at the origin, which every flat patch reaches.

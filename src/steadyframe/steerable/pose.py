@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.steerable.maps import Field, at_least_float32
+from steadyframe.steerable.maps import Field
+
+SOFTNESS = 0.02  # stored weights were trained against this, so it can never change
 
 
 class Pose(NamedTuple):
@@ -53,16 +55,13 @@ class PoseCoordinates(NamedTuple):
     def from_pose(cls, pose: Pose, like: Tensor, poses: int) -> Self:
         """`like` is a map of the output's size, on the device and in the dtype to compute in."""
         shape = (like.shape[0], poses, like.shape[1], like.shape[2])
+        dtype = torch.promote_types(like.dtype, torch.float32)
 
         def read(name: str, default: Tensor | float) -> Tensor:
-            value = getattr(pose, name)
-            return (
-                torch.as_tensor(default, dtype=dtype, device=like.device)
-                if value is None
-                else _as_map(name, torch.as_tensor(value, dtype=dtype, device=like.device), shape)
-            )
+            given = getattr(pose, name)
+            values = torch.as_tensor(default if given is None else given, dtype=dtype, device=like.device)
+            return values if given is None else _as_map(name, values, shape)
 
-        dtype = torch.promote_types(like.dtype, torch.float32)
         angle, certainty = read("angle_rad", 0.0), read("certainty", 1.0)
         ridge = stretch = None
         if pose.ridge_angle_rad is not None or pose.ridge_certainty is not None:
@@ -87,10 +86,9 @@ class PoseCoordinates(NamedTuple):
         return Pose(**{name: values.permute(0, 3, 1, 2).contiguous() for name, values in maps.items()})
 
 
-def soft_direction(vector: Field, softness: float) -> Field:
-    """vector / |vector|, but fading smoothly to zero below `softness`, so that it and its gradient stay finite."""
-    vector = Field(at_least_float32(vector.real), at_least_float32(vector.imag))
-    return vector.scaled(torch.rsqrt(vector.squared_length() + softness**2))
+def soft_direction(vector: Field) -> Field:
+    """vector / |vector|, but fading smoothly to zero below `SOFTNESS`, so that it and its gradient stay finite."""
+    return vector.scaled(torch.rsqrt(vector.squared_length() + SOFTNESS**2))
 
 
 def _as_map(name: str, values: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -71,10 +71,10 @@ def mix_then_steer(
 def _add_product(total: Tensor | None, function: Tensor | None, values: Tensor, sign: int) -> Tensor:
     if function is None:
         return values if total is None else total + values
-    function = function.to(values.dtype)
+    product = function.to(values.dtype) * values  # addcmul would save one pass here, and add two to the backward
     if total is None:
-        return function * values if sign > 0 else -function * values
-    return torch.addcmul(total, function, values, value=sign)
+        return product if sign > 0 else -product
+    return total + product if sign > 0 else total - product
 
 
 def _turns(pose: PoseCoordinates, order: int) -> dict[int, Field]:

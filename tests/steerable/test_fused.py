@@ -1,0 +1,52 @@
+"""The default layer's hand-written operator, against the general path that a supplied pose takes."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from steadyframe.steerable import DynamicSteerableConv2d
+
+
+def through_general_path(layer, x):
+    return layer(x, layer.estimate_pose(x))
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [
+        ({}, (5, 4, 40, 41)),  # several chunks, and a short last one
+        ({"order": 1, "bias": False, "stride": (2, 1), "padding": (1, 3)}, (2, 4, 8, 7)),
+        ({"order": 4, "dilation": 2, "groups": 2, "padding": "same", "padding_mode": "circular"}, (1, 4, 6, 7)),
+        ({"padding": "valid", "stride": 2}, (3, 4, 6, 5)),
+    ],
+)
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_outputs_and_gradients_agree(options, shape, create_graph):
+    layer = DynamicSteerableConv2d(4, 6, 5, dtype=torch.float64, **options)
+    x = (5 * torch.randn(shape).double()).requires_grad_()
+    fused, general = layer(x), through_general_path(layer, x)
+    assert "steadyframe" in fused.grad_fn.name()
+    assert_close(fused, general)
+    inputs, gradient = [x, *layer.parameters()], torch.randn_like(fused)
+    actual = torch.autograd.grad(fused, inputs, gradient, create_graph=create_graph)
+    assert_close(actual, torch.autograd.grad(general, inputs, gradient))
+    with torch.inference_mode():
+        assert_close(layer(x), general)
+
+
+def test_a_gradient_penalty_through_a_layer_used_twice():
+    layer = DynamicSteerableConv2d(1, 1, 3, dtype=torch.float64)
+    x, parameters = torch.randn(2, 1, 4, 5).double(), list(layer.parameters())
+
+    def penalty_gradients(call):
+        slopes = torch.autograd.grad(call(call(x)).square().sum(), parameters, create_graph=True)
+        return torch.autograd.grad(sum(slope.square().sum() for slope in slopes), parameters)
+
+    assert_close(penalty_gradients(layer), penalty_gradients(lambda x: through_general_path(layer, x)))
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")  # torch's forward mode loads it
+def test_function_transforms_work():
+    layer, x = DynamicSteerableConv2d(1, 2, 3), torch.randn(3, 1, 4, 5)
+    assert_close(torch.vmap(layer)(x), layer(x))
+    assert_close(torch.func.jacfwd(layer)(x[0]), torch.autograd.functional.jacobian(layer, x[0]))
