@@ -1,0 +1,60 @@
+"""The paper's small affine motions: equation 7 and Table 1."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from steadyframe.errors import require
+
+
+def affine_matrix(shift_px: Tensor, rotation: Tensor, zoom: Tensor, shear: Tensor, size: tuple[int, int]) -> Tensor:
+    """Equation 7, as (B, 2, 3) matrices that take an output position (x, y, 1) to the position that it reads.
+
+    `shift_px` and `shear` are (B, 2) in x, y order, angles are in radians, and `size` is (height, width). The origin
+    is the image's corner, so pixel centres lie at half-integers.
+    """
+    a, b = shear[:, 0] - rotation, shear[:, 1] + rotation
+    rows = torch.stack([a.cos(), a.sin(), b.sin(), b.cos()], 1).view(-1, 2, 2)
+    linear = zoom[:, None, None] * rows / shear.cos()[:, :, None]
+    centre = shift_px.new_tensor([size[1], size[0]]) / 2
+    offset = centre + (linear * (shift_px - centre)[:, None, :]).sum(-1)
+    return torch.cat([linear, offset[:, :, None]], 2)
+
+
+def affine_positions(matrix: Tensor, size: tuple[int, int]) -> Tensor:
+    """Where each pixel reads from: (B, H, W, 2) in `warp`'s coordinates."""
+    height, width = size
+    x = (torch.arange(width, device=matrix.device) + 0.5)[None, None, :, None]
+    y = (torch.arange(height, device=matrix.device) + 0.5)[None, :, None, None]
+    along_x, along_y, offset = matrix[:, None, None].unbind(-1)
+    # Spelled out, because autocast would run a matmul in half precision and lose most of a 2 px shift.
+    return (along_x * x + along_y * y + offset) * matrix.new_tensor([2 / width, 2 / height]) - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Motion:
+    """The limits of a random affine motion, each drawn uniformly either side of none. The defaults are Table 1."""
+
+    shift_px: float = 2.0
+    rotation_deg: float = 1.0
+    zoom: float = 0.03
+    shear_deg: float = 1.0
+
+    def __post_init__(self) -> None:
+        require(0 <= self.shift_px < math.inf, "shift_px", self.shift_px, "0 or more")
+        require(0 <= self.rotation_deg <= 180, "rotation_deg", self.rotation_deg, "from 0 to 180")
+        require(0 <= self.zoom < 1, "zoom", self.zoom, "at least 0 and below 1 (0.03 means 0.97x to 1.03x)")
+        require(0 <= self.shear_deg < 45, "shear_deg", self.shear_deg, "at least 0 and below 45")
+
+    def draw(self, count: int, size: tuple[int, int], generator: torch.Generator | None) -> Tensor:
+        """`count` matrices for images of this size."""
+        unit = torch.rand(count, 6, generator=generator, device=generator and generator.device) * 2 - 1
+        return affine_matrix(
+            unit[:, 0:2] * self.shift_px,
+            unit[:, 2] * math.radians(self.rotation_deg),
+            unit[:, 3] * self.zoom + 1,
+            unit[:, 4:6] * math.radians(self.shear_deg),
+            size,
+        )

@@ -1,0 +1,77 @@
+"""The motion between two frames of real footage, by dense inverse search (Kroeger et al. 2016).
+
+A flow is (H, W, 2), as x, y in pixels: how far from each pixel its content lies in the other frame.
+"""
+
+import functools
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float32]
+
+_SMALLEST_SIDE = 32
+
+
+def guide_of(pixels: Array, most_pixels: int, *, linear: bool = False) -> Array:
+    """The frame as flow is estimated on it: three channels in 0..1, and no larger than it need be."""
+    height, width = pixels.shape[:2]
+    shrink = math.ceil(math.sqrt(height * width / most_pixels))  # whole factors are several times faster
+    size = (max(_SMALLEST_SIDE, round(width / shrink)), max(_SMALLEST_SIDE, round(height / shrink)))
+    guide = resized(pixels, size)
+    if linear:
+        light = np.maximum(guide, 0)
+        guide = (light / (light + 4 * np.median(light) + np.float32(1e-6))) ** 0.45
+    return np.repeat(guide, 3, axis=2) if guide.shape[2] == 1 else guide
+
+
+def estimate_flow(guide: Array, other: Array) -> Array:
+    search = cv2.DISOpticalFlow.create(cv2.DISOpticalFlow_PRESET_MEDIUM)
+    search.setFinestScale(0)
+    search.setPatchStride(4)
+    search.setGradientDescentIterations(12)
+    search.setVariationalRefinementDelta(15)
+    search.setVariationalRefinementGamma(5)
+    return np.asarray(search.calc(_grey_bytes(guide), _grey_bytes(other), None), np.float32)  # type: ignore[call-overload]
+
+
+def stays_visible(flow: Array, reverse: Array) -> NDArray[np.bool_]:
+    """Where going there and back ends at the start (Sundaram et al. 2010), without leaving the frame."""
+    back = pull(reverse, flow, cv2.INTER_LINEAR)
+    agrees = np.square(flow + back).sum(2) < 0.01 * (np.square(flow) + np.square(back)).sum(2) + 0.5
+    return agrees & stays_inside(flow, margin_px=2)
+
+
+def stays_inside(flow: Array, margin_px: float) -> NDArray[np.bool_]:
+    height, width = flow.shape[:2]
+    last = (width - 1 - margin_px, height - 1 - margin_px)
+    return cv2.inRange(flow + _grid(height, width), (margin_px, margin_px), last) > 0  # type: ignore[call-overload]
+
+
+def pull(pixels: Array, flow: Array, interpolation: int = cv2.INTER_CUBIC) -> Array:
+    """Bring the other frame's `pixels` into line with this one. They may have any size."""
+    height, width = pixels.shape[:2]
+    if flow.shape[:2] != (height, width):
+        stretch = np.diag([width / flow.shape[1], height / flow.shape[0]])
+        flow = resized(np.asarray(cv2.transform(flow, stretch)), (width, height))
+    positions = flow + _grid(height, width)
+    return np.atleast_3d(cv2.remap(pixels, positions, None, interpolation, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+
+
+def resized(pixels: Array, size: tuple[int, int]) -> Array:
+    """To (width, height), averaging when it shrinks."""
+    if pixels.shape[1::-1] == size:
+        return pixels
+    interpolation = cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_LINEAR
+    return np.atleast_3d(np.asarray(cv2.resize(pixels, size, interpolation=interpolation)))
+
+
+@functools.lru_cache(maxsize=4)
+def _grid(height: int, width: int) -> Array:
+    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
+
+
+def _grey_bytes(guide: Array) -> NDArray[np.uint8]:
+    return np.asarray(cv2.convertScaleAbs(cv2.transform(guide, np.full((1, 3), 255 / 3))))

@@ -1,0 +1,1 @@
+"""The loss terms. Everything here needs torch alone."""

@@ -1,0 +1,43 @@
+"""Equations 2 to 5 of the paper and its control, as residuals whose mean square is the loss."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Views(NamedTuple):
+    """A model's output and its target, for an input and for its perturbed twin."""
+
+    output: Tensor
+    twin_output: Tensor
+    target: Tensor
+    move: Callable[[Tensor], Tensor]
+
+
+def stability(views: Views) -> Tensor:
+    """f(Tx) - f(x): the output should not change at all."""
+    return views.twin_output - views.output
+
+
+def transform_invariance(views: Views) -> Tensor:
+    """f(Tx) - T f(x): the output should move as the input does."""
+    return views.twin_output - views.move(views.output)
+
+
+def sparse_jacobian(views: Views) -> Tensor:
+    """(f(Tx) - f(x)) - (Ty - y): the output should change as the target does."""
+    return (views.twin_output - views.output) - (views.move(views.target) - views.target)
+
+
+def augmentation(views: Views) -> Tensor:
+    """f(Tx) - Ty: the twin is one more training pair. This is the paper's control, not a regularizer."""
+    return views.twin_output - views.move(views.target)
+
+
+REGULARIZERS: dict[str, Callable[[Views], Tensor]] = {
+    "transform-invariance": transform_invariance,
+    "sparse-jacobian": sparse_jacobian,
+    "stability": stability,
+    "augmentation": augmentation,
+}
