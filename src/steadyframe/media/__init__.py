@@ -1,0 +1,1 @@
+"""Videos, stills and colour, in and out. Pictures here are float32 (H, W, C) arrays, RGB, upright."""

@@ -1,0 +1,138 @@
+"""Find, read and write still images at their full depth."""
+
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.media.frame import MAX_PIXELS, Frame, check_size, to_integers
+
+LINEAR_SUFFIXES = {".exr", ".hdr"}
+STILL_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", *LINEAR_SUFFIXES}
+
+Array = NDArray[Any]
+
+_UPRIGHT: dict[int, Callable[[Array], Array]] = {  # by EXIF orientation
+    2: np.fliplr,
+    3: lambda a: np.rot90(a, 2),
+    4: np.flipud,
+    5: lambda a: a.swapaxes(0, 1),
+    6: lambda a: np.rot90(a, -1),
+    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
+    8: np.rot90,
+}
+
+
+class Still(NamedTuple):
+    frame: Frame
+    bits: int
+
+
+def find_files(folder: Path, suffixes: set[str], pattern: str = "**/*") -> list[Path]:
+    """The files with these suffixes, in natural order, passing over hidden files and folders."""
+    found = [
+        path
+        for path in folder.glob(pattern)
+        if path.suffix.lower() in suffixes
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and path.is_file()
+    ]
+    return sorted(found, key=_natural_order)
+
+
+def is_linear(path: Path) -> bool:
+    return path.suffix.lower() in LINEAR_SUFFIXES
+
+
+def read_still(path: Path) -> Still:
+    """Grey comes as one channel. Integer formats come as 0..1, and float formats as they are."""
+    try:
+        values = _read_exr(path) if path.suffix.lower() == ".exr" else _read_with_opencv(path)
+    except (OSError, RuntimeError, cv2.error) as error:
+        raise SteadyframeError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
+    pixels = np.atleast_3d(values).astype(np.float32, order="C")
+    if values.dtype.kind != "f":
+        pixels /= np.iinfo(values.dtype).max
+    elif not np.isfinite(pixels).all():
+        raise SteadyframeError(f"{path} holds NaN or infinite values. Repair or remove it.")
+    has_alpha = pixels.shape[2] in (2, 4)
+    frame = Frame(pixels[..., :-1].copy(), pixels[..., -1].copy()) if has_alpha else Frame(pixels)
+    return Still(frame, values.itemsize * 8)
+
+
+def write_png(path: Path, frame: Frame, bits: int) -> None:
+    planes = frame.pixels[..., ::-1]
+    if frame.alpha is not None:
+        planes = np.dstack([np.broadcast_to(planes, (*frame.alpha.shape, 3)), frame.alpha])
+    path.write_bytes(cv2.imencode(".png", to_integers(planes, bits))[1].tobytes())
+
+
+def write_exr(path: Path, frame: Frame) -> None:
+    import OpenEXR
+
+    names = "RGB" if frame.pixels.shape[2] == 3 else "Y"
+    channels = {name: frame.pixels[..., index].copy() for index, name in enumerate(names)}
+    if frame.alpha is not None:
+        channels["A"] = frame.alpha
+    try:
+        OpenEXR.File({"compression": OpenEXR.ZIP_COMPRESSION}, channels).write(str(path))
+    except RuntimeError as error:
+        raise OSError(0, str(error)) from error
+
+
+def _natural_order(path: Path) -> list[list[int | str]]:
+    return [
+        [int(piece) if index % 2 else piece.casefold() for index, piece in enumerate(re.split(r"(\d+)", part))]
+        for part in path.parts
+    ]
+
+
+def _read_with_opencv(path: Path) -> Array:
+    orientation = _check_header(path)
+    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED) if path.stat().st_size else None
+    if values is None:
+        raise OSError("it is damaged, cut short or in another format")
+    if values.ndim == 3 and values.shape[2] > 2:
+        values = values[..., [2, 1, 0, 3][: values.shape[2]]]
+    return _UPRIGHT[orientation](values) if orientation in _UPRIGHT else values
+
+
+def _check_header(path: Path) -> int:
+    """Refuse an image that is too large, and return the EXIF orientation that OpenCV leaves to us."""
+    if path.suffix.lower() == ".hdr":
+        with path.open("rb") as file:
+            if size := re.search(rb"\n[-+]Y (\d+) [-+]X (\d+)", file.read(65536)):
+                check_size(path, int(size[2]), int(size[1]))
+        return 1
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
+            check_size(path, *header.size)
+            if header.format == "TIFF" or "exif" not in header.info:  # libtiff turns its images itself
+                return 1
+            return header.getexif().get(ExifTags.Base.Orientation, 1)
+    except Image.DecompressionBombError:
+        raise SteadyframeError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Scale it down.") from None
+    except UnidentifiedImageError:  # OpenCV reads more kinds of TIFF than Pillow does
+        return 1
+
+
+def _read_exr(path: Path) -> Array:
+    import OpenEXR
+
+    low, high = OpenEXR.File(str(path), header_only=True).header()["dataWindow"]
+    check_size(path, *(int(side) for side in high - low + 1))
+    parts = OpenEXR.File(str(path), separate_channels=True).parts
+    if not parts:
+        raise OSError("it is damaged or cut short")
+    channels = parts[0].channels
+    colours = list("RGB") if set("RGB") <= set(channels) else [name for name in channels if name != "A"]
+    if len(colours) != 1 and colours != list("RGB"):
+        raise OSError(f"it has the channels {', '.join(channels)}, not R, G and B or a single one")
+    return np.dstack([channels[name].pixels for name in [*colours, "A"] if name in channels])

@@ -1,0 +1,84 @@
+"""Between FFmpeg's frames and float RGB, with no pass through 8-bit RGB."""
+
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import Interpolation, VideoReformatter
+from numpy.typing import NDArray
+
+from steadyframe.media.colour import FULL_RANGE, LIMITED_RANGE, Colour
+from steadyframe.media.frame import Frame, Pixels, as_rgb, to_integers
+
+_RESAMPLING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND
+
+
+def bits_of(layout: av.VideoFormat) -> int:
+    return max(component.bits for component in layout.components)
+
+
+def has_alpha(layout: av.VideoFormat) -> bool:
+    return not layout.has_palette and any(component.is_alpha for component in layout.components)
+
+
+def is_rgb(layout: av.VideoFormat) -> bool:
+    return layout.is_rgb or layout.has_palette
+
+
+def to_pixels(frame: av.VideoFrame, colour: Colour, reformatter: VideoReformatter) -> tuple[Pixels, Pixels | None]:
+    """RGB in 0..1 and alpha, turned as the frame's display matrix asks."""
+    alpha, bits = has_alpha(frame.format), 8 if bits_of(frame.format) <= 8 else 16
+    top = 2**bits - 1
+    if is_rgb(frame.format):
+        layout, matrix = ("gbrap" if alpha else "gbrp"), np.eye(3)[[2, 0, 1]] / top
+    else:
+        layout, matrix = ("yuva444p" if alpha else "yuv444p"), colour.codes_to_rgb(bits)
+    planes = _planes(_resample(frame, layout + ("16le" if bits > 8 else ""), colour, reformatter))
+    rgb = cv2.transform(cv2.merge(planes[:3]).astype(np.float32), matrix)
+    np.clip(rgb, 0, 1, out=rgb)
+    return _upright(rgb, frame), _upright(planes[3] / np.float32(top), frame) if alpha else None
+
+
+def from_pixels(frame: Frame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter) -> av.VideoFrame:
+    bits = bits_of(layout)
+    codes = cv2.transform(np.clip(as_rgb(frame.pixels), 0, 1), colour.rgb_to_codes(bits))
+    codes += 0.5
+    values = list(cv2.split(np.minimum(codes, 2**bits - 1).astype(np.uint8 if bits == 8 else np.uint16)))
+    if has_alpha(layout):
+        values.append(to_integers(np.ones_like(codes[..., 0]) if frame.alpha is None else frame.alpha, bits))
+    full_chroma = ("yuva444p" if has_alpha(layout) else "yuv444p") + (f"{bits}le" if bits > 8 else "")
+    video_frame = av.VideoFrame(codes.shape[1], codes.shape[0], full_chroma)
+    for plane, value in zip(_planes(video_frame), values, strict=True):
+        plane[:] = value
+    return _resample(video_frame, layout.name, colour, reformatter)
+
+
+def swaps_axes(frame: av.VideoFrame) -> bool:
+    (a, b), _ = _display_matrix(frame)
+    return bool(abs(b) > abs(a))
+
+
+def _display_matrix(frame: av.VideoFrame) -> NDArray[Any]:
+    side_data = frame.side_data.get("DISPLAYMATRIX")
+    return np.eye(2) if side_data is None else np.frombuffer(bytes(side_data), np.int32).reshape(3, 3)[:2, :2]
+
+
+def _upright(pixels: NDArray[Any], frame: av.VideoFrame) -> Pixels:
+    matrix = _display_matrix(frame)
+    if swaps_axes(frame):
+        pixels, matrix = pixels.swapaxes(0, 1), matrix[::-1]
+    return np.ascontiguousarray(pixels[:: -1 if matrix[1, 1] < 0 else 1, :: -1 if matrix[0, 0] < 0 else 1])
+
+
+def _resample(frame: av.VideoFrame, layout: str, colour: Colour, reformatter: VideoReformatter) -> av.VideoFrame:
+    """Change the planes' sizes and depth alone. One range on both sides stops FFmpeg from rescaling the values."""
+    same_range = FULL_RANGE if colour.full_range or is_rgb(frame.format) else LIMITED_RANGE
+    return reformatter.reformat(
+        frame, format=layout, src_color_range=same_range, dst_color_range=same_range, interpolation=_RESAMPLING
+    )
+
+
+def _planes(frame: av.VideoFrame) -> list[NDArray[Any]]:
+    dtype = np.uint8 if bits_of(frame.format) == 8 else np.uint16
+    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes]
