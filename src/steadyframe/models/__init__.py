@@ -1,0 +1,1 @@
+"""Load, probe, tile, export and save a user's model."""

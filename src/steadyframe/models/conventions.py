@@ -1,0 +1,60 @@
+"""What a network expects and returns, where probing cannot tell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from steadyframe.errors import SteadyframeError, require
+
+_RANGES = {"0..1": (0.0, 1.0), "0..255": (0.0, 255.0), "-1..1": (-1.0, 1.0)}
+LINEAR = "linear"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conventions:
+    range: str = "0..1"
+    output_range: str | None = None
+    bgr: bool = False
+    output: str | int | None = None
+
+    def __post_init__(self) -> None:
+        require(self.range in _RANGES, "--range", self.range, f"one of {', '.join(_RANGES)}")
+        allowed = [*_RANGES, LINEAR]
+        require(self.output_range in [None, *allowed], "--output-range", self.output_range, f"in {', '.join(allowed)}")
+
+    def to_network(self, image: Tensor) -> Tensor:
+        low, high = _RANGES[self.range]
+        return self._ordered(image if self.range == "0..1" else image * (high - low) + low)
+
+    def from_network(self, result: object) -> Tensor:
+        image = self._pick(result)
+        if image.ndim == 3:  # depth models often leave out the channel axis
+            image = image[:, None]
+        require(image.ndim == 4, "The shape of the model's output", tuple(image.shape), "(B, C, H, W) or (B, H, W)")
+        image = image.to(torch.promote_types(image.dtype, torch.float32))
+        low, high = _RANGES.get(self.output_range or self.range, (0, 1))
+        return self._ordered(image if (low, high) == (0, 1) else (image - low) / (high - low))
+
+    def gives_linear_light(self, linear_input: bool) -> bool:
+        return self.output_range == LINEAR or (linear_input and self.output_range is None)
+
+    def _ordered(self, image: Tensor) -> Tensor:
+        return image.flip(1) if self.bgr and image.shape[1] == 3 else image
+
+    def _pick(self, result: object) -> Tensor:
+        if isinstance(result, Tensor):
+            require(self.output in (None, 0, "0"), "--output", self.output, "left out: the model returns one tensor")
+            return result
+        if not isinstance(result, Mapping | tuple | list):
+            raise SteadyframeError(f"The model returns a {type(result).__name__}. Make it return a tensor.")
+        items = list(result.items() if isinstance(result, Mapping) else enumerate(result))
+        tensors = {str(key): value for key, value in items if isinstance(value, Tensor)}
+        if self.output is None and len(tensors) == 1:
+            return next(iter(tensors.values()))
+        for index, (key, value) in enumerate(items):
+            if str(self.output) in map(str, (key, index, index - len(items))) and isinstance(value, Tensor):
+                return value
+        offered = ", ".join(f"{key} with shape {tuple(value.shape)}" for key, value in tensors.items())
+        raise SteadyframeError(f"The model returns several things. Choose its image with --output, from: {offered}.")

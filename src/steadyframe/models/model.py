@@ -1,0 +1,112 @@
+"""A user's network behind one contract."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.models.conventions import Conventions
+from steadyframe.models.probe import probe
+
+_LUMA = (0.299, 0.587, 0.114)
+
+
+class Container(Protocol):
+    """The file that a network came in. It is never changed, so copies of a model share it."""
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        """The endings that a file of this kind can have."""
+
+    def serialize(self, network: nn.Module, suffix: str) -> bytes:
+        """The same file, holding this network's weights."""
+
+
+class Model(nn.Module):
+    """Takes (B, 1 or 3, H, W) RGB in 0..1 at any size, and gives (B, C, H x scale, W x scale) on the same terms.
+
+    `network` is the user's own module. `steadyframe.load` makes these.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        conventions: Conventions,
+        container: Container | None = None,
+        files: tuple[Path, ...] = (),
+    ) -> None:
+        super().__init__()
+        self.network, self.conventions, self.container, self.files = network, conventions, container, files
+        first_filter = next((weight for weight in network.parameters() if weight.ndim == 4), None)
+        likely_channels = 1 if first_filter is not None and first_filter.shape[1] == 1 else 3
+        with evaluating(network):
+            self.geometry = probe(self._call_network, device_of(network), likely_channels)
+
+    def forward(self, image: Tensor) -> Tensor:
+        geometry, (height, width) = self.geometry, image.shape[2:]
+        image = self.seen(image)
+        edge = geometry.trim
+        padding = (edge, geometry.padded(width) - width - edge, edge, geometry.padded(height) - height - edge)
+        if any(padding):
+            image = F.pad(image, padding, mode="reflect" if max(padding) < min(height, width) else "replicate")
+        if geometry.batched:
+            output = self._call_network(image)
+        else:
+            output = torch.cat([self._call_network(one) for one in image.split(1)])
+        return output[..., : geometry.scaled(height), : geometry.scaled(width)]
+
+    def seen(self, image: Tensor) -> Tensor:
+        """The image with the channels that the network takes: a colorizer sees luma."""
+        if image.shape[1] == 3 and self.geometry.in_channels == 1:
+            return luma(image)
+        return image.expand(-1, self.geometry.in_channels, -1, -1)
+
+    def train(self, mode: bool = True) -> "Model":
+        self.training = mode
+        set_training(self.network, mode)
+        return self
+
+    def _call_network(self, image: Tensor) -> Tensor:
+        # A fresh copy in the default layout: the user's code may write to its input, or call .view on it.
+        image = self.conventions.to_network(image).clone(memory_format=torch.contiguous_format)
+        return self.conventions.from_network(self.network(image))
+
+
+def as_model(model: nn.Module) -> Model:
+    if not isinstance(model, nn.Module):
+        raise SteadyframeError(f"The model is a {type(model).__name__}. Pass an nn.Module, or use steadyframe.load.")
+    return model if isinstance(model, Model) else Model(model, Conventions())
+
+
+def luma(image: Tensor) -> Tensor:
+    return (image * image.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+
+
+def device_of(network: nn.Module) -> torch.device:
+    return next((t.device for t in itertools.chain(network.parameters(), network.buffers())), torch.device("cpu"))
+
+
+def set_training(network: nn.Module, mode: bool) -> None:
+    try:
+        network.train(mode)  # the network's own override may fold or unfold branches
+    except NotImplementedError:  # an exported program has one mode
+        return
+
+
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """Eval mode for the block. Afterwards each layer is in the mode that it had."""
+    modes = [(layer, layer.training) for layer in network.modules()]
+    set_training(network, False)
+    try:
+        yield
+    finally:
+        set_training(network, modes[0][1])
+        for layer, mode in modes:
+            layer.training = mode

@@ -1,0 +1,53 @@
+"""Put a model on a device, in the memory layout that is fastest there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.models.loading import copy_of
+from steadyframe.models.model import Model, as_model
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The named device, or the best one present."""
+    best = torch.accelerator.current_accelerator(check_available=True)
+    present = ["cpu", *([best.type] if best else [])]
+    if best:
+        present += [f"{best.type}:{index}" for index in range(torch.accelerator.device_count())]
+    if name is not None and str(name) not in present:
+        raise SteadyframeError(f"There is no device {str(name)!r} here. Choose from: {', '.join(present)}.")
+    return torch.device(name or best or "cpu")
+
+
+def working_copy(model: nn.Module, device: torch.device) -> Model:
+    """A float32 copy in eval mode, so that the caller's model is never moved or changed."""
+    working = as_model(copy_of(model).float() if isinstance(model, nn.Module) else model).eval().to(device)
+    # Instance norm has no channels-last kernel: it would copy every activation twice.
+    if not any(isinstance(layer, nn.InstanceNorm2d) for layer in working.modules()):
+        _set_layout(working, torch.channels_last)
+        try:
+            with torch.no_grad():
+                working(torch.zeros(1, 3, 32, 32, device=device))
+        except RuntimeError:  # the network calls .view, which needs the default layout
+            _set_layout(working, torch.contiguous_format)
+    return working
+
+
+@contextmanager
+def memory_advice(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # torch's CPU allocator has no exception class of its own.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            raise SteadyframeError(f"The device ran out of memory. {advice}") from error
+        raise
+
+
+def _set_layout(model: Model, layout: torch.memory_format) -> None:
+    for weight in model.parameters():
+        if weight.ndim == 4:
+            weight.data = weight.data.clone(memory_format=layout)
