@@ -1,0 +1,44 @@
+"""The figures in plain words."""
+
+from steadyframe.metrics.fidelity import Comparison
+
+WORTHWHILE_NET = 1.2
+_HARDLY_TIMES_SOURCE = 3.0
+_BADLY_TIMES_SOURCE = 8.0
+_INVISIBLE_ERROR = (0.75 / 255) ** 2
+
+
+def flickers(error: float, times_source: float, invented_colour_error: float) -> bool:
+    """`invented_colour_error` is a colorizer's: its brightness is the source's, and would hide its colours' flicker."""
+    return (
+        error > _INVISIBLE_ERROR and times_source >= _HARDLY_TIMES_SOURCE
+    ) or invented_colour_error > _INVISIBLE_ERROR
+
+
+def on_flicker(error: float, times_source: float, invented_colour_error: float) -> str:
+    if not flickers(error, times_source, invented_colour_error):
+        return "This model hardly flickers: its output is about as steady as its input, so there is little to gain."
+    if times_source < _HARDLY_TIMES_SOURCE:
+        finding = f"This model's colours flicker, by {255 * invented_colour_error**0.5:.1f} of 255 levels a frame."
+    else:
+        degree = "flickers badly" if times_source >= _BADLY_TIMES_SOURCE else "flickers"
+        finding = f"This model {degree}: its output is {times_source:.1f} times as unsteady as its input."
+    return f"{finding} Train that out with steadyframe stabilize, or filter it with steadyframe run --smooth."
+
+
+def on_comparison(comparison: Comparison) -> str:
+    net = comparison.net_reduction
+    kept = f"{comparison.detail:.0%} of the detail"
+    if comparison.colour is not None:
+        kept += f" and {comparison.colour:.0%} of the colour"
+    if net >= WORTHWHILE_NET:
+        sentence = f"Steadier: {net:.1f} times less flicker once fading is paid for, with {kept}."
+    elif net < 0.9:
+        sentence = f"Worse: {1 / max(net, 1e-3):.1f} times more flicker once fading is paid for, with {kept}."
+    elif comparison.flicker_reduction >= 1.5:
+        sentence = f"No real gain: it flickers less only because it has faded, to {kept}."
+    else:
+        sentence = f"About as steady as before, with {kept}."
+    if comparison.border_detail > 1.25:
+        sentence += " The border has more fine detail than it had: look there for stripes."
+    return sentence

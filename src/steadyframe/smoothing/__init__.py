@@ -1,0 +1,1 @@
+"""A temporal filter that steadies any per-frame result by following its source's motion."""

@@ -1,0 +1,81 @@
+"""How one frame leads to the next: the source's motion, how far to trust it, and what changed along it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from steadyframe.motion.cuts import is_cut
+from steadyframe.motion.flow import Array, estimate_flow, guide_of, pull, resized, stays_inside
+
+_GUIDE_PIXELS = 135_000
+_HALF_TRUSTED_MISMATCH = 0.1
+_SAMPLE_STEP = 3
+
+
+class Route(NamedTuple):
+    """The way from a frame to a neighbour, at the guide's size."""
+
+    flow: Array
+    trust: Array
+    """(H, W, 1): 1 where the source agrees with the flow, falling to 0 where it does not."""
+
+
+class Changes(NamedTuple):
+    """A sample of pixels followed from one frame to the next, one to a row."""
+
+    trust: Array
+    source_change: Array
+    before: Array
+    after: Array
+
+
+class Link(NamedTuple):
+    back: Route
+    ahead: Route
+    changes: Changes
+
+
+@dataclass(frozen=True)
+class Linked:
+    source: Array
+    processed: Array
+    link: Link | None
+    """To the frame before. None where a shot starts."""
+
+
+class _Small(NamedTuple):
+    guide: Array
+    source: Array
+    processed: Array
+
+
+def link_frames(pairs: Iterable[tuple[Array, Array]], *, linear_source: bool) -> Iterator[Linked]:
+    """Takes (source, processed) for each frame."""
+    earlier = None
+    for source, processed in pairs:
+        small_source = guide_of(source, _GUIDE_PIXELS)
+        guide = guide_of(np.sinh(small_source), _GUIDE_PIXELS, linear=True) if linear_source else small_source
+        later = _Small(guide, small_source, resized(processed, guide.shape[1::-1]))
+        yield Linked(source, processed, earlier and _link(earlier, later))
+        earlier = later
+
+
+def _link(earlier: _Small, later: _Small) -> Link | None:
+    flow = estimate_flow(later.guide, earlier.guide)
+    if is_cut(later.guide, earlier.guide, flow):
+        return None
+    back = _route(later.guide, earlier.guide, flow)
+    ahead = _route(earlier.guide, later.guide, estimate_flow(earlier.guide, later.guide))
+    pictures = (back.trust, later.source - pull(earlier.source, flow), pull(earlier.processed, flow), later.processed)
+    samples = (picture[::_SAMPLE_STEP, ::_SAMPLE_STEP].reshape(-1, picture.shape[2]) for picture in pictures)
+    return Link(back, ahead, Changes(*samples))
+
+
+def _route(guide: Array, other: Array, flow: Array) -> Route:
+    difference = guide - pull(other, flow, cv2.INTER_LINEAR)
+    mismatch = cv2.transform(difference * difference, np.full((1, 3), 1 / (3 * _HALF_TRUSTED_MISMATCH**2)))
+    trust = np.exp2(-np.asarray(cv2.GaussianBlur(mismatch, (0, 0), 1), np.float32))
+    return Route(flow, (trust * stays_inside(flow, margin_px=-0.5))[..., None])
