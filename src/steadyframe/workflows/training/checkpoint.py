@@ -1,0 +1,65 @@
+"""The state of an unfinished run, on disk.
+
+Format 1 is a dict saved by torch and loadable with `weights_only=True`: `format` and `version`; `identity`, the
+settings and the fingerprints of the model and the images; and `state`, with `network`, `optimizer` and `position`.
+"""
+
+import hashlib
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.models.formats.weights import read_content
+from steadyframe.outputs import write_file
+
+_FORMAT = "steadyframe checkpoint"
+_VERSION = 1
+_FINGERPRINTS = ("model", "images")
+
+
+class Checkpoint:
+    """`state` is what the file held when it was opened, if it existed. One that cannot be resumed is left as it is."""
+
+    def __init__(self, path: Path, identity: dict[str, Any]) -> None:
+        self.path, self._identity = path, identity
+        self.state = _read(path, identity)
+
+    def write(self, state: dict[str, Any]) -> None:
+        buffer = io.BytesIO()
+        torch.save({"format": _FORMAT, "version": _VERSION, "identity": self._identity, "state": state}, buffer)
+        write_file(self.path, buffer.getvalue())
+
+
+def _read(path: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    afresh = "To start afresh, delete it or choose another output."
+    try:
+        content, _ = read_content(path)
+    except SteadyframeError as error:
+        raise SteadyframeError(f"The checkpoint {path} is damaged. {afresh}") from error
+    if not isinstance(content, dict) or content.get("format") != _FORMAT:
+        raise SteadyframeError(f"{path} is not a steadyframe checkpoint. Move it, or choose another output.")
+    if content["version"] > _VERSION:
+        raise SteadyframeError(f"The checkpoint {path} is from a newer steadyframe. Upgrade to resume it. {afresh}")
+    differences = [
+        f"the {name} differed" if name in _FINGERPRINTS else f"{name} was {then} and is now {identity.get(name)}"
+        for name, then in content["identity"].items()
+        if identity.get(name) != then
+    ]
+    if differences:
+        raise SteadyframeError(
+            f"Cannot resume from {path}: {'; '.join(differences)}. Repeat the earlier command to resume. {afresh}"
+        )
+    return content["state"]
+
+
+def fingerprint(network: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for name, weight in network.named_parameters():
+        digest.update(name.encode() + weight.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()
