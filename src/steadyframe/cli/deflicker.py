@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from steadyframe.cli import options, terminal
+
+
+def deflicker(
+    source: Annotated[Path, Argument(help="The clip that went into the model.")],
+    processed: Annotated[Path, Argument(help="The clip that came out, frame for frame.")],
+    out: options.ClipOut,
+    smooth: Annotated[float, Option(metavar="0..1", help="How strongly to filter.")] = options.DEFAULT_SMOOTH,
+    codec: options.Codec = None,
+    quality: options.Quality = None,
+    fps: options.Fps = None,
+    device: Annotated[str | None, Option(help="Taken as by every command, but the filter runs on the CPU.")] = None,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Steady any frame-by-frame result along its source's motion. Needs no model."""
+    with terminal.working() as on_progress:
+        from steadyframe.workflows.deflicker import deflicker
+
+        result = deflicker(
+            source,
+            processed,
+            out,
+            smooth=smooth,
+            codec=codec,
+            quality=quality,
+            fps=fps,
+            force=force,
+            on_progress=on_progress,
+        )
+    terminal.show(result, json)

@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from steadyframe.cli import options, terminal
+
+
+def demo(
+    out: Annotated[Path, Option("--out", "-o", help="The folder to write.")] = Path("steadyframe-demo"),
+    device: options.Device = None,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Train a small colorizer, steady it, and write a report. Needs no download."""
+    with terminal.working() as on_progress:
+        from steadyframe.experiments.demo import run_demo
+
+        result = run_demo(out, device=device, force=force, on_progress=on_progress)
+    terminal.show(result, json)

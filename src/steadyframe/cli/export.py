@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from steadyframe.cli import options, terminal
+
+
+def export(
+    model: options.ModelSpec,
+    out: Annotated[Path, Option("--out", "-o", help="A .onnx, .pt2 or .safetensors file.")],
+    weights: options.Weights = None,
+    range_: options.Range = "0..1",
+    output_range: options.OutputRange = None,
+    bgr: options.Bgr = False,
+    output: options.OutputKey = None,
+    device: Annotated[str | None, Option(help="Taken as by every command, but exports are made on the CPU.")] = None,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Export a model for any height and width, and check the file against it."""
+    with terminal.working():
+        from steadyframe.models.exporting import export
+
+        result = export(
+            options.ModelOptions(model, weights, range_, output_range, bgr, output).load(), out, force=force
+        )
+    terminal.show(result, json)

@@ -1,0 +1,83 @@
+"""The arguments that several commands share."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from steadyframe.models.model import Model
+
+DEFAULT_SMOOTH = 0.8
+
+ModelSpec = Annotated[
+    str,
+    Argument(
+        metavar="MODEL", help="file.py:factory, package.module:factory, or a .pt2, TorchScript, ONNX or spandrel file."
+    ),
+]
+Weights = Annotated[Path | None, Option(help="The weights for a factory's network.")]
+Range = Annotated[str, Option("--range", metavar="RANGE", help="The values it takes: 0..1, 0..255 or -1..1.")]
+OutputRange = Annotated[
+    str | None, Option(metavar="RANGE", help="The values it gives, if they differ; 'linear' for HDR and depth.")
+]
+Bgr = Annotated[bool, Option("--bgr", help="It takes and gives blue first.")]
+OutputKey = Annotated[
+    str | None, Option("--output", metavar="KEY", help="Its image's key or index in a dict or tuple.")
+]
+
+ClipOut = Annotated[Path, Option("--out", "-o", help="A video or, with no suffix, a folder of frames.")]
+Codec = Annotated[str | None, Option(help="h264, hevc, vp9, prores or ffv1. By default, one that keeps the most.")]
+Quality = Annotated[int | None, Option(help="Constant rate factor, 0 (best) to 51. By default 15 to 18, by codec.")]
+Fps = Annotated[float | None, Option(help="The rate of a folder of frames. By default 25.")]
+
+Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default the best present.")]
+Force = Annotated[bool, Option("--force", help="Replace an existing output.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    spec: str
+    weights: Path | None
+    range: str
+    output_range: str | None
+    bgr: bool
+    output: str | None
+
+    def load(self) -> "Model":
+        return self._load(self.spec, self.weights)
+
+    def load_other(self, file: Path) -> "Model":
+        """The same network with other weights or, for a file that describes itself, another such file."""
+        from steadyframe.models.loading import is_factory
+
+        return self._load(self.spec, file) if is_factory(self.spec) else self._load(str(file), None)
+
+    @property
+    def title(self) -> str:
+        return Path(self.spec).name + (f" with {self.weights.name}" if self.weights else "")
+
+    def _load(self, spec: str, weights: Path | None) -> "Model":
+        from steadyframe.models.loading import load
+
+        return load(
+            spec, weights=weights, range=self.range, output_range=self.output_range, bgr=self.bgr, output=self.output
+        )
+
+
+def with_smooth_value(arguments: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out, so a bare --smooth is given its default here.
+
+    >>> with_smooth_value(["--smooth", "in.mp4", "--smooth", ".5"])
+    ['--smooth=0.8', 'in.mp4', '--smooth', '.5']
+    """
+    return [
+        f"--smooth={DEFAULT_SMOOTH}"
+        if word == "--smooth" and not re.fullmatch(r"[-+]?[\d.,]+(e-?\d+)?", after)
+        else word
+        for word, after in zip(arguments, [*arguments[1:], ""], strict=False)
+    ]

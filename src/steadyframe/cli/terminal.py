@@ -1,0 +1,96 @@
+"""What the user sees: results on standard output; progress, warnings and errors on standard error."""
+
+import dataclasses
+import json
+import os
+import re
+import signal
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from datetime import timedelta
+from typing import Any
+
+import typer
+
+from steadyframe.errors import SteadyframeError, SteadyframeWarning
+from steadyframe.progress import OnProgress, Progress
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+def show(result: Any, as_json: bool) -> None:
+    """`result` is a dataclass."""
+    print(json.dumps(dataclasses.asdict(result), indent=2, default=str) if as_json else _plain(str(result)))
+
+
+def say(message: str) -> None:
+    if os.environ.get("LOCAL_RANK", "0") == "0":  # with several devices, the first process speaks for all
+        print(_plain(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def working() -> Iterator[OnProgress]:
+    """Run a command's body. A user's mistake exits with 2 and one message; any other error keeps its traceback."""
+    said: set[str] = set()
+    show_other = warnings.showwarning
+
+    def show_warning(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
+        if not issubclass(category, SteadyframeWarning):
+            show_other(message, category, *rest, **more)
+        elif str(message) not in said:
+            said.add(str(message))
+            say(f"warning: {message}")
+
+    try:
+        with ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings(action="always", category=SteadyframeWarning))
+            warnings.showwarning = show_warning  # type: ignore[assignment]
+            stack.enter_context(redirect_stdout(sys.stderr))  # a model that prints must not spoil --json
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+            yield _Meter(stack)
+    except SteadyframeError as error:
+        say(f"error: {error}")
+        raise typer.Exit(2) from None
+    except KeyboardInterrupt as interrupt:
+        say(" ".join(["Stopped.", *getattr(interrupt, "__notes__", [])]))
+        raise typer.Exit(130) from None
+
+
+class _Meter:
+    """A bar on a terminal, and a line now and then in a log."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, TextColumn
+        from rich.progress import Progress as Bar
+
+        columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[state]}", markup=False)
+        self._bar = Bar(*columns, console=Console(stderr=True), transient=True) if sys.stderr.isatty() else None
+        if self._bar:
+            self._row = stack.enter_context(self._bar).add_task("Starting", total=None, state="")
+        self._first = Progress("", 0)
+        self._first_s = self._said_s = 0.0
+
+    def __call__(self, progress: Progress) -> None:
+        now = time.monotonic()
+        if progress.task != self._first.task:
+            self._first, self._first_s, self._said_s = progress, now, now - _SECONDS_BETWEEN_LINES + 1
+        if progress.done <= self._first.done:
+            return
+        left_s = (1 - progress.done) * (now - self._first_s) / (progress.done - self._first.done)
+        state = ", ".join(
+            filter(None, [f"{progress.done:.0%}", f"{timedelta(seconds=round(left_s))} left", progress.note])
+        )
+        if self._bar:
+            self._bar.update(self._row, description=progress.task, total=1, completed=progress.done, state=state)
+        elif now - self._said_s >= _SECONDS_BETWEEN_LINES or progress.done == 1:
+            self._said_s = now
+            say(f"{progress.task}: {state}")
+
+
+def _plain(text: str) -> str:
+    """Spell out control characters, so that a file's name cannot drive the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)

@@ -1,0 +1,1 @@
+"""Experiments that run end to end with no download."""

@@ -1,0 +1,95 @@
+"""Train a colorizer, watch it flicker, steady it, and report."""
+
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from steadyframe.errors import SteadyframeError, some
+from steadyframe.experiments.colorizer import train_colorizer
+from steadyframe.media.clip import ClipInfo
+from steadyframe.media.clips import clip_writer
+from steadyframe.media.frame import Frame, Pixels, from_batch, to_batch
+from steadyframe.media.frame_folder import DEFAULT_RATE
+from steadyframe.media.stills import read_still, write_png
+from steadyframe.models.loading import save
+from steadyframe.models.model import luma
+from steadyframe.motion.camera import drift
+from steadyframe.motion.flow import resized
+from steadyframe.outputs import check_output, staged, write_file
+from steadyframe.progress import OnProgress
+from steadyframe.report.figures import overview
+from steadyframe.report.page import write_report
+from steadyframe.workflows.measure import measure
+from steadyframe.workflows.measurement import Measurement
+from steadyframe.workflows.preview import make_preview
+from steadyframe.workflows.run import run
+from steadyframe.workflows.training.job import Job
+from steadyframe.workflows.training.settings import Settings
+
+# These ship inside scikit-image's wheel. Its other samples would be downloaded.
+_FILMED = "coffee.png"
+_PHOTOS = ("astronaut.png", "chelsea.png", "ihc.png", "motorcycle_left.png", "motorcycle_right.png", "rocket.jpg")
+_SHORT_SIDE_PX = 256
+_CLIP_FRAMES = 40
+_WRITTEN = {"photos", "clip.mp4", "before.pth", "after.pth", "compare.mp4", "report.html", "overview.png", ".DS_Store"}
+
+
+@dataclass(frozen=True)
+class Demo:
+    folder: str
+    measurement: Measurement
+
+    def __str__(self) -> str:
+        return f"{self.measurement}\n\nOpen {Path(self.folder, 'report.html')}, or play compare.mp4 beside it."
+
+
+def run_demo(
+    folder: Path,
+    *,
+    device: str | None,
+    force: bool,
+    on_progress: OnProgress,
+    colorizer_steps: int = 700,
+    minutes: float = 1.0,
+) -> Demo:
+    """The colorizer learns from every photograph. The steadying never sees the one that the clip is made from."""
+    check_output(folder, force=force, folder=True)
+    if folder.exists() and (others := sorted({path.name for path in folder.iterdir()} - _WRITTEN)):
+        raise SteadyframeError(f"{folder} holds more than an earlier demo ({some(others)}). Choose another folder.")
+    photos = {name: _sample(name) for name in (_FILMED, *_PHOTOS)}
+    before = train_colorizer([to_batch([photo])[0] for photo in photos.values()], colorizer_steps, 0, on_progress)
+
+    with staged(folder) as draft:
+        (draft / "photos").mkdir(parents=True)
+        for name in _PHOTOS:
+            write_png(draft / "photos" / f"{Path(name).stem}.png", Frame(photos[name]), 8)
+        clip = _film(photos[_FILMED], draft / "clip.mp4")
+        after, training = Job(before, draft / "photos", Settings(minutes=minutes), device=device).train(on_progress)
+        save(before, draft / "before.pth")
+        save(after, draft / "after.pth")
+        run(after, clip, draft / "compare.mp4", compare=before, device=device, on_progress=on_progress)
+        measurement = measure(after, clip, baseline=before, device=device, on_progress=on_progress)
+        preview = make_preview({"Before": before, "After": after}, clip, device, on_progress)
+        write_report(draft / "report.html", "A small colorizer, steadied", preview, measurement, training)
+        write_file(draft / "overview.png", overview(preview))
+    return Demo(str(folder), measurement)
+
+
+def _sample(name: str) -> Pixels:
+    with resources.as_file(resources.files("skimage") / "data" / name) as path:
+        pixels = read_still(path).frame.pixels
+    height, width = (8 * round(side * _SHORT_SIDE_PX / min(pixels.shape[:2]) / 8) for side in pixels.shape[:2])
+    return resized(pixels, (width, height))
+
+
+def _film(photo: Pixels, path: Path) -> Path:
+    """A black and white clip of a camera drifting over the photograph."""
+    grey = luma(to_batch([photo]))
+    height, width = photo.shape[:2]
+    tick = 1 / DEFAULT_RATE
+    info = ClipInfo(
+        path=path.parent, frames=_CLIP_FRAMES, width=width, height=height, rate=DEFAULT_RATE, time_base=tick
+    )
+    frames = enumerate(drift(grey, _CLIP_FRAMES))
+    clip_writer(path, info, quality=8)(Frame(from_batch(image)[0], None, index * tick, tick) for index, image in frames)
+    return path

@@ -1,0 +1,78 @@
+"""The report's pictures."""
+
+import io
+from collections.abc import Sequence
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from steadyframe.workflows.preview import Preview
+from steadyframe.workflows.training.record import CurvePoint
+
+Picture = NDArray[np.uint8]
+
+_SLICE_STRETCH = 4
+
+
+def flicker_ceiling(preview: Preview) -> float:
+    """The top of the scale that all the maps share."""
+    return max(1 / 255, *(float(np.percentile(panel.flicker, 99)) for panel in preview.panels))
+
+
+def flicker_maps(preview: Preview) -> list[Picture]:
+    colours, ceiling = matplotlib.colormaps["inferno"], flicker_ceiling(preview)
+    return [np.asarray(colours(panel.flicker / ceiling, bytes=True))[..., :3] for panel in preview.panels]
+
+
+def slice_row(preview: Preview) -> int:
+    """The row on which the first model flickers most, away from the edges."""
+    by_row = preview.panels[0].flicker.mean(1)
+    edge = len(by_row) // 8
+    return edge + int(by_row[edge : len(by_row) - edge].argmax())
+
+
+def time_slices(preview: Preview) -> list[Picture]:
+    row = slice_row(preview)
+    return [np.stack([frame[row] for frame in panel.frames]).repeat(_SLICE_STRETCH, 0) for panel in preview.panels]
+
+
+def training_curve(curve: Sequence[CurvePoint]) -> bytes:
+    """A PNG file."""
+    figure = Figure(figsize=(11, 2.7), dpi=140, layout="constrained")
+    plots = {
+        "Losses": {"reconstruction": [p.reconstruction for p in curve], "flicker": [p.regularization for p in curve]},
+        "Net reduction, held out": {"net": [p.net_reduction for p in curve]},
+        "Kept, held out": {"detail": [p.detail for p in curve], "colour": [p.colour or np.nan for p in curve]},
+        "Strength (alpha)": {"alpha": [p.alpha for p in curve]},
+    }
+    for axes, (title, lines) in zip(figure.subplots(1, len(plots)), plots.items(), strict=True):
+        for label, values in lines.items():
+            axes.plot([point.step for point in curve], values, marker=".", label=label)
+        axes.set_title(title, fontsize=10, loc="left")
+        axes.set_xlabel("step")
+        axes.spines[["top", "right"]].set_visible(False)
+        if len(lines) > 1:
+            axes.legend(frameon=False, fontsize=8)
+    if any(point.reconstruction > 0 for point in curve):
+        figure.axes[0].set_yscale("log")
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    return buffer.getvalue()
+
+
+def overview(preview: Preview) -> bytes:
+    """A PNG file with a row for each model: a frame, where it flickers, and the time slice."""
+    figure = Figure(figsize=(10, 2.4 * len(preview.panels) + 0.3), dpi=110, layout="constrained")
+    grid = figure.subplots(len(preview.panels), 3, squeeze=False)
+    for row, panel, flicker, cut in zip(grid, preview.panels, flicker_maps(preview), time_slices(preview), strict=True):
+        for axes, picture in zip(row, [panel.frames[len(panel.frames) // 2], flicker, cut], strict=True):
+            axes.imshow(picture, aspect="auto", interpolation="antialiased")
+            axes.set(xticks=[], yticks=[], frame_on=False, box_aspect=flicker.shape[0] / flicker.shape[1])
+        row[0].set_ylabel(panel.label, fontsize=13)
+    for axes, title in zip(grid[0], ["A frame", "Where it flickers", "One row of pixels, over time"], strict=True):
+        axes.set_title(title)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    return buffer.getvalue()

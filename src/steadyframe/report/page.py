@@ -1,0 +1,56 @@
+"""The report: one HTML file that needs nothing else."""
+
+import base64
+from pathlib import Path
+
+import cv2
+import jinja2
+
+from steadyframe.errors import require
+from steadyframe.outputs import check_output, write_file
+from steadyframe.report import figures
+from steadyframe.workflows.measurement import Measurement, comparison_rows
+from steadyframe.workflows.preview import Preview
+from steadyframe.workflows.training.record import Training
+
+# Colour at full resolution, and a high quality: compression must not add flicker or hide it.
+_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 92, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+
+
+def check_report(path: Path, *, force: bool) -> None:
+    """No input ends in .html, so this also keeps a report from replacing one."""
+    require(path.suffix.lower() in (".html", ".htm"), "--report", str(path), "a name that ends in .html")
+    check_output(path, force=force)
+
+
+def write_report(
+    path: Path, title: str, preview: Preview, measurement: Measurement, training: Training | None = None
+) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("steadyframe", "report"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    height, width = preview.panels[0].flicker.shape
+    page = environment.get_template("page.html").render(
+        title=title,
+        preview=preview,
+        width=width,
+        height=height,
+        frames=[[_embedded(frame) for frame in panel.frames] for panel in preview.panels],
+        maps=[_embedded(picture) for picture in figures.flicker_maps(preview)],
+        ceiling=255 * figures.flicker_ceiling(preview),
+        slices=[_embedded(picture) for picture in figures.time_slices(preview)],
+        row=figures.slice_row(preview),
+        measurement=measurement,
+        headline=comparison_rows(measurement.comparison) if measurement.comparison else [],
+        training=training,
+        curve=training and _data_url(figures.training_curve(training.curve), "png"),
+    )
+    write_file(path, page.encode(errors="replace"))
+
+
+def _embedded(picture: figures.Picture) -> str:
+    return _data_url(cv2.imencode(".jpg", picture[..., ::-1], _JPEG)[1].tobytes(), "jpeg")
+
+
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

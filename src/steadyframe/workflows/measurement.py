@@ -1,0 +1,90 @@
+"""What `measure` finds."""
+
+from dataclasses import dataclass
+
+from steadyframe.metrics.fidelity import Comparison
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flicker:
+    """One model's figures. Errors are mean squares on a scale of 0..1."""
+
+    warping_error: float | None
+    """None without a clip."""
+    times_source: float
+    """The output's error over the input's, each relative to its own contrast."""
+    smoothness: float | None
+    """The paper's, against the reference clip or else the source. None without a clip."""
+    reference_psnr_db: float | None
+    equivariance_error: dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClipFigures:
+    name: str
+    frames: int
+    cuts: int
+    warping_error: float
+    comparison: Comparison | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    """`dataclasses.asdict` turns it into JSON. `comparison` and `baseline` are None without a baseline."""
+
+    verdict: str
+    comparison: Comparison | None
+    model: Flicker
+    baseline: Flicker | None
+    clips: tuple[ClipFigures, ...]
+    stills: int
+
+    def rows(self) -> list[tuple[str, ...]]:
+        """A label, then the baseline's figure if there is one, then the model's."""
+        models = [self.baseline, self.model] if self.baseline else [self.model]
+        columns = [
+            {
+                "warping error": figure(one.warping_error, ".2e"),
+                "times the source's": figure(one.times_source, ".1f"),
+                "smoothness": figure(one.smoothness, ".2f"),
+                "PSNR to reference, dB": figure(one.reference_psnr_db, ".1f"),
+                **{f"equivariance, {k.replace('_', ' ')}": f"{v:.2e}" for k, v in one.equivariance_error.items()},
+            }
+            for one in models
+        ]
+        return [(label, *(column[label] for column in columns)) for label in columns[0] if columns[0][label]]
+
+    @property
+    def basis(self) -> str:
+        if not self.clips:
+            return f"Measured on {self.stills} stills under small made-up motions. A clip gives truer figures."
+        frames, cuts = sum(clip.frames for clip in self.clips), sum(clip.cuts for clip in self.clips)
+        where = self.clips[0].name if len(self.clips) == 1 else f"{len(self.clips)} clips"
+        return f"Measured on {frames} frames of {where}" + (f"; cuts left out: {cuts}." if cuts else ".")
+
+    def __str__(self) -> str:
+        tables = [table([("", "baseline", "model"), *self.rows()] if self.baseline else self.rows())]
+        if self.comparison:
+            tables.insert(0, table(comparison_rows(self.comparison)))
+        return "\n\n".join([self.verdict, *tables, self.basis])
+
+
+def comparison_rows(comparison: Comparison) -> list[tuple[str, ...]]:
+    rows = {
+        "net reduction": f"{comparison.net_reduction:.2f}x",
+        "flicker reduction": f"{comparison.flicker_reduction:.2f}x",
+        "detail kept": figure(comparison.detail, ".0%"),
+        "colour kept": figure(comparison.colour, ".0%"),
+        "hue shift, degrees": figure(comparison.hue_shift_deg, ".1f"),
+        "border detail": figure(comparison.border_detail, ".0%"),
+        "PSNR to baseline, dB": figure(comparison.psnr_db, ".1f"),
+    }
+    return [row for row in rows.items() if row[1]]
+
+
+def figure(value: float | None, spec: str) -> str:
+    return "" if value is None else format(value, spec)
+
+
+def table(rows: list[tuple[str, ...]]) -> str:
+    return "\n".join(f"  {label:<30}" + "".join(f"{cell:>10}" for cell in cells) for label, *cells in rows)

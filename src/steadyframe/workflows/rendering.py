@@ -1,0 +1,60 @@
+"""The end of `run` and `deflicker`: filter if asked, and write."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from steadyframe.errors import require
+from steadyframe.media.clip import ClipInfo
+from steadyframe.media.frame import Frame, Pixels
+from steadyframe.motion.flow import resized
+from steadyframe.progress import OnProgress, Progress
+from steadyframe.workflows.pipeline import ahead
+
+DEFAULT_SMOOTH = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rendered:
+    path: str
+    frames: int
+    width: int
+    height: int
+    seconds: float
+
+    def __str__(self) -> str:
+        speed = self.frames / self.seconds
+        return f"Wrote {self.frames} frames of {self.width}x{self.height} to {self.path}, at {speed:.1f} a second."
+
+
+def check_smooth(smooth: float) -> None:
+    require(0 <= smooth <= 1, "--smooth", smooth, "from 0 to 1")
+
+
+def showing(source: Frame, pixels: Pixels) -> Frame:
+    """The source's time and alpha, on new pixels."""
+    alpha = None if source.alpha is None else resized(source.alpha[..., None], pixels.shape[1::-1])[..., 0]
+    return replace(source, pixels=pixels, alpha=alpha)
+
+
+def render(
+    frames: Iterable[Frame],
+    write: Callable[[Iterable[Frame]], None],
+    info: ClipInfo,
+    path: str,
+    task: str,
+    on_progress: OnProgress,
+) -> Rendered:
+    start, counter = time.perf_counter(), itertools.count()
+
+    def reported(ready: Iterator[Frame]) -> Iterator[Frame]:
+        for frame in ready:
+            yield frame
+            done = next(counter) + 1
+            on_progress(Progress(task, min(1, done / info.frames), f"frame {done} of {info.frames}"))
+
+    with ahead(frames) as ready:
+        write(reported(ready))
+    seconds = time.perf_counter() - start
+    return Rendered(path=path, frames=next(counter), width=info.width, height=info.height, seconds=seconds)

@@ -1,0 +1,152 @@
+"""One training run, from the user's request to the steadied model."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from steadyframe.errors import SteadyframeError, warn
+from steadyframe.metrics import verdict
+from steadyframe.metrics.fidelity import Comparison
+from steadyframe.models.loading import copy_of
+from steadyframe.models.model import Model
+from steadyframe.models.placement import choose_device, memory_advice
+from steadyframe.outputs import PathLike, check_output
+from steadyframe.progress import OnProgress
+from steadyframe.regularize.single_frame_loss import ImageFunction
+from steadyframe.workflows.sources import Paths
+from steadyframe.workflows.training import loop
+from steadyframe.workflows.training.checkpoint import Checkpoint, fingerprint
+from steadyframe.workflows.training.examples import find_examples
+from steadyframe.workflows.training.record import CurvePoint, Plan, Training
+from steadyframe.workflows.training.settings import Settings
+from steadyframe.workflows.training.setup import set_up
+
+_LITTLE_TO_GAIN = "This model hardly flickers, so there is little to gain."
+_TIMED_STEPS = 3
+_DETAIL_TOLERANCE = 0.02
+
+
+class Job:
+    """Making one probes the model and the images, and refuses whatever would fail later."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        sources: Paths,
+        settings: Settings,
+        *,
+        targets: PathLike | None = None,
+        degrade: ImageFunction | None = None,
+        device: str | torch.device | None = None,
+        checkpoint: Path | None = None,
+    ) -> None:
+        if targets is not None and degrade is not None:
+            raise SteadyframeError(
+                "Both --targets and --degrade were given. With --degrade, the images are the targets."
+            )
+        self._model, self._checkpoint = model, None
+        self.examples = find_examples(sources, targets)
+        if checkpoint is not None:
+            check_output(checkpoint, force=True)
+            identity = {
+                **asdict(settings),
+                **(asdict(model.conventions) if isinstance(model, Model) else {}),
+                "degrade": degrade and getattr(degrade, "__name__", type(degrade).__name__),
+                "model": fingerprint(model),
+                "images": self.examples.fingerprint(),
+            }
+            self._checkpoint = Checkpoint(checkpoint, identity)
+        self.fabric = loop.launch(choose_device(device), settings.devices)
+        with self._contained(settings.seed):
+            self.setup = set_up(model, self.examples, degrade, settings, self.fabric.device)
+
+    def opening(self) -> str:
+        if self._checkpoint and self._checkpoint.state:
+            return f"Resuming from step {self._checkpoint.state['position']['step']}."
+        counts = f"Training on {len(self.examples.training)} images, with {len(self.examples.held_out)} held out."
+        return counts if self.setup.held_out.flickers else f"{counts} {_LITTLE_TO_GAIN}"
+
+    def plan(self) -> Plan:
+        """Times a few steps, which leaves the job unfit to train."""
+        setup, settings, geometry = self.setup, self.setup.settings, self.setup.student.model.geometry
+        take_step = loop.Stepper(setup, self.fabric)
+        with self._contained(settings.seed), contextlib.closing(setup.batches(0, 0)) as batches:
+            take_step(next(batches), 0, 0.5, 0)
+            start = time.perf_counter()
+            for step in range(_TIMED_STEPS):
+                take_step(next(batches), step, 0.5, 0).total.item()
+        seconds = (time.perf_counter() - start) / _TIMED_STEPS
+        steps = round(1 / settings.share_done(1, seconds))
+        return Plan(
+            in_channels=geometry.in_channels,
+            out_channels=geometry.out_channels,
+            scale=float(geometry.scale),
+            size_multiple=geometry.multiple,
+            tensors_trained=setup.coverage[0],
+            tensors=setup.coverage[1],
+            training_images=len(self.examples.training),
+            held_out_images=len(self.examples.held_out),
+            flickers=setup.held_out.flickers,
+            device=str(self.fabric.device),
+            precision="bfloat16" if setup.student.bfloat16 else "float32",
+            seconds_per_step=seconds,
+            steps=steps,
+            minutes=steps * seconds / 60,
+        )
+
+    def train(self, on_progress: OnProgress) -> tuple[nn.Module, Training]:
+        """A copy of the caller's model, of the same type and on the same device, with the new weights."""
+        setup, settings, judge = self.setup, self.setup.settings, self.setup.held_out
+        reached, tensors = setup.coverage
+        if reached < tensors / 2:
+            warn(f"Only {reached} of the model's {tensors} tensors get gradients. The rest stay as they are.")
+        with self._contained(settings.seed):
+            position = loop.train(setup, self.fabric, self._checkpoint, on_progress)
+            trained = setup.student.model.eval()
+            comparison = judge.judge(trained)  # in eval mode, which also refreshes any folded branches
+
+        steady = copy_of(self._model)
+        kept_original = settings.fixed_alpha is None and not comparison.net_reduction >= 1
+        if kept_original:
+            comparison = judge.unchanged()
+        else:
+            (steady.network if isinstance(steady, Model) else steady).load_state_dict(trained.network.state_dict())
+        saved = self._checkpoint and self._checkpoint.state
+        return steady, Training(
+            verdict=self._verdict(comparison, kept_original),
+            comparison=comparison,
+            error_before=judge.error_before.mean,
+            error_after=judge.error_before.mean / comparison.flicker_reduction,
+            kept_original=kept_original,
+            steps=position.step,
+            seconds=position.seconds,
+            resumed_at_step=saved["position"]["step"] if saved else 0,
+            held_out_images=len(self.examples.held_out),
+            curve=tuple(CurvePoint(**point) for point in position.curve),
+        )
+
+    def _verdict(self, comparison: Comparison, kept_original: bool) -> str:
+        settings = self.setup.settings
+        sentences = [] if self.setup.held_out.flickers else [_LITTLE_TO_GAIN]
+        if kept_original:
+            return " ".join([*sentences, "Training made it no steadier, so its weights are unchanged."])
+        sentences.append(verdict.on_comparison(comparison))
+        if settings.fixed_alpha is None and comparison.detail < settings.detail_to_keep - _DETAIL_TOLERANCE:
+            sentences.append(
+                f"The run could not hold --keep-detail {settings.detail_to_keep:g}: it reached "
+                f"{comparison.detail:.2f}. Train for longer, or lower --learning-rate."
+            )
+        return " ".join(sentences)
+
+    @contextlib.contextmanager
+    def _contained(self, seed: int) -> Iterator[None]:
+        """Leave the caller's random state as it was, and explain running out of memory."""
+        devices = [] if self.fabric.device.type == "cpu" else [self.fabric.device]
+        with torch.random.fork_rng(devices), torch.enable_grad(), memory_advice("Lower --batch or --crop-px."):
+            torch.manual_seed(seed)
+            yield

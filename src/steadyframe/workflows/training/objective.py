@@ -1,0 +1,100 @@
+"""What a training step minimizes: the paper's loss exactly, or the default, which also keeps the model's look."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.metrics.perception import Signal
+from steadyframe.motion.affine import affine_positions
+from steadyframe.motion.warp import rest_positions, warp
+from steadyframe.regularize.look import colour_loss, detail_loss, hue_loss, line_loss
+from steadyframe.regularize.regularizers import REGULARIZERS, Views
+from steadyframe.regularize.single_frame_loss import ImageFunction, LossTerms, SingleFrameLoss, add_noise, masked_mean
+from steadyframe.workflows.training.batches import Batch
+from steadyframe.workflows.training.settings import Settings
+
+MARGIN_PX = 8
+"""Crops are cut this much larger each side, so that the twin shows real picture where the motion exposes a border."""
+
+LOOK_TERMS = {detail_loss: 6.0, colour_loss: 4.0, hue_loss: 6.0, line_loss: 0.5}
+NOISE_SIGMA = (0.0, 0.02)
+_OVERSHOOT_WEIGHT = 0.1
+
+
+@dataclass(frozen=True)
+class Objective:
+    settings: Settings
+    original: ImageFunction
+    degrade: ImageFunction | None
+    signal: Signal
+
+    def __call__(self, model: ImageFunction, batch: Batch, alpha: float, generator: torch.Generator) -> LossTerms:
+        targets = batch.images if self.degrade else batch.targets
+        y = None if targets is None else self.without_margin(targets)
+        x = self.degrade(self.without_margin(batch.images)) if self.degrade else self.without_margin(batch.images)
+        loss = self._paper if self.settings.preset == "paper" else self._default
+        return loss(model, batch, x, y, alpha, generator)
+
+    def without_margin(self, crop: Tensor) -> Tensor:
+        margin = round(crop.shape[2] * MARGIN_PX / (self.settings.crop_px + 2 * MARGIN_PX))
+        return crop[..., margin : crop.shape[2] - margin, margin : crop.shape[3] - margin]
+
+    def _paper(
+        self, model: ImageFunction, batch: Batch, x: Tensor, y: Tensor | None, alpha: float, generator: torch.Generator
+    ) -> LossTerms:
+        settings = self.settings
+        loss = SingleFrameLoss(
+            alpha=alpha,
+            regularizer=settings.regularizer,
+            motion=settings.motion,
+            noise_sigma=settings.noise_sigma or (0, 0),
+        )
+        y = self._original_output(batch, x) if y is None else y
+        return loss(model, x, y, degrade=self.degrade, generator=generator)
+
+    def _default(
+        self, model: ImageFunction, batch: Batch, x: Tensor, y: Tensor | None, alpha: float, generator: torch.Generator
+    ) -> LossTerms:
+        positions = self._positions(x, generator)
+        raw = model(torch.cat([x, self._twin(batch.images, positions, generator)]))
+        perceived = self.signal.perceived(raw)
+        output, twin_output = perceived.chunk(2)
+        original = self.signal.perceived(self._original_output(batch, x))
+        target = original if y is None else self.signal.perceived(y)
+        if target.shape != output.shape:
+            raise SteadyframeError(
+                f"The targets give crops of {tuple(target.shape[1:])} but the model's are {tuple(output.shape[1:])}. "
+                "Give targets with its channels, and a --crop-px that its scale divides."
+            )
+
+        moved, valid = warp(output, positions, "bicubic")
+        views = Views(output, twin_output, target, lambda z: moved if z is output else warp(z, positions, "bicubic")[0])
+        regularization = masked_mean(REGULARIZERS[self.settings.regularizer](views).square(), valid)
+        reconstruction = F.mse_loss(output, target)
+        for term, weight in LOOK_TERMS.items():
+            reconstruction = reconstruction + weight * term(output, original)
+        if self.signal is Signal.PICTURE:  # clipped values get no other gradient
+            reconstruction = reconstruction + _OVERSHOOT_WEIGHT * F.mse_loss(raw, perceived.detach())
+        return LossTerms((1 - alpha) * reconstruction + alpha * regularization, reconstruction, regularization)
+
+    def _positions(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        size, motion = (x.shape[2], x.shape[3]), self.settings.motion
+        if motion is None:
+            return rest_positions(size, x.device).expand(len(x), -1, -1, -1)
+        return affine_positions(motion.draw(len(x), size, generator).to(x.device), size)
+
+    def _twin(self, crop: Tensor, positions: Tensor, generator: torch.Generator) -> Tensor:
+        inner = self.without_margin(crop).shape[2]
+        twin = warp(crop, positions * inner / crop.shape[2], "bicubic", size=(inner, inner)).image
+        twin = twin.clamp(crop.min(), crop.max())
+        twin = self.degrade(twin) if self.degrade else twin
+        return add_noise(twin, self.settings.noise_sigma or NOISE_SIGMA, generator).clamp(0, max(1, float(twin.max())))
+
+    def _original_output(self, batch: Batch, x: Tensor) -> Tensor:
+        if batch.original is None or self.degrade:  # a degradation may be random
+            with torch.no_grad():
+                batch.original = self.original(x)
+        return batch.original

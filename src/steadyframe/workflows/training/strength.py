@@ -1,0 +1,27 @@
+"""The strength that sets itself."""
+
+import math
+
+from steadyframe.metrics.fidelity import Comparison
+
+FIRST_ALPHA = 0.85
+_ALPHA_RANGE = (0.1, 0.985)
+_GAIN = 6.0
+_LARGEST_MOVE = 0.5
+_MARGIN = 0.02
+"""Aimed above the share asked for, since footage differs from the images held out."""
+_LEAST_COLOUR = 0.88
+_KEPT_WHEN_STEADY = 0.96
+
+
+def next_alpha(alpha: float, now: Comparison, keep_detail: float, *, flickers: bool) -> float:
+    """Raise alpha while there is detail and colour to spare, and lower it when either runs short.
+
+    A model that hardly flickers has nothing to buy with its detail, so it is made to keep nearly all of it.
+    """
+    wanted = keep_detail if flickers else max(keep_detail, _KEPT_WHEN_STEADY)
+    spare = now.detail - min(wanted + _MARGIN, (1 + wanted) / 2)
+    if now.colour is not None:
+        spare = min(spare, now.colour - min(max(wanted, _LEAST_COLOUR), _KEPT_WHEN_STEADY))
+    odds = alpha / (1 - alpha) * math.exp(max(-_LARGEST_MOVE, min(_GAIN * spare, _LARGEST_MOVE)))
+    return max(_ALPHA_RANGE[0], min(odds / (1 + odds), _ALPHA_RANGE[1]))

@@ -1,0 +1,55 @@
+"""Run a model for its outputs to be looked at or judged."""
+
+import torch
+from torch import Tensor
+
+from steadyframe.errors import SteadyframeError, warn
+from steadyframe.metrics.perception import Signal, is_out_of_range, signal_of
+from steadyframe.models.model import Model, device_of
+
+_GOLDEN_ANGLE = 2.399963
+
+
+def check_finite(output: Tensor) -> Tensor:
+    if not output.sum().isfinite():
+        raise SteadyframeError(
+            "The model's output holds NaN or infinity. Check its weights, and that --range is right."
+        )
+    return output
+
+
+def judge_signal(model: Model, output: Tensor, *, linear_input: bool) -> Signal:
+    """What kind of output this is, with a warning if it looks like a picture on the wrong scale."""
+    signal = signal_of(output, linear=model.conventions.gives_linear_light(linear_input))
+    if signal is Signal.VALUES and output.shape[1] in (1, 3) and is_out_of_range(output):
+        warn(
+            f"The model's output runs from {output.min():.3g} to {output.max():.3g} where 0..1 was expected. "
+            "Set --range or --output-range; --output-range linear suits depth and HDR."
+        )
+    return signal
+
+
+class Viewer:
+    """Gives outputs on the scale on which they are judged. The first output decides what that scale is."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.signal: Signal | None = None
+
+    @torch.no_grad()
+    def __call__(self, image: Tensor, *, linear: bool) -> Tensor:
+        output = check_finite(self.model(image.to(device_of(self.model))))
+        self.signal = self.signal or judge_signal(self.model, output, linear_input=linear)
+        return self.signal.perceived(output)
+
+    def source(self, image: Tensor, *, linear: bool) -> Tensor:
+        seen = self.model.seen(image.to(device_of(self.model)))
+        return Signal.LIGHT.perceived(seen) if linear else seen
+
+
+def as_picture(output: Tensor) -> Tensor:
+    """Grey and RGB stay as they are. Any other channels are taken for classes, and the likeliest is painted."""
+    if output.shape[1] in (1, 3):
+        return output
+    hue = output.argmax(1, keepdim=True) * _GOLDEN_ANGLE
+    return 0.5 + 0.45 * torch.cos(hue - torch.arange(3, device=output.device)[:, None, None] * 2 * torch.pi / 3)
