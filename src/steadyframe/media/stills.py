@@ -99,6 +99,9 @@ def _read_with_opencv(path: Path) -> Array:
     values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED) if path.stat().st_size else None
     if values is None:
         raise OSError("it is damaged, cut short or in another format")
+    if path.suffix.lower() in (".tif", ".tiff") and values.dtype == np.uint8 and values.shape[2:] == (4,):
+        with Image.open(path) as image:  # OpenCV multiplies these by their alpha, and gives CMYK one
+            return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
     if values.ndim == 3 and values.shape[2] > 2:
         values = values[..., [2, 1, 0, 3][: values.shape[2]]]
     return _UPRIGHT[orientation](values) if orientation in _UPRIGHT else values

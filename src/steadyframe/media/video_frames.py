@@ -40,7 +40,7 @@ def to_pixels(frame: av.VideoFrame, colour: Colour, reformatter: VideoReformatte
     return _upright(rgb, frame), _upright(planes[3] / np.float32(top), frame) if alpha else None
 
 
-def from_pixels(frame: Frame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter) -> av.VideoFrame:
+def from_pixels(frame: Frame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int) -> av.VideoFrame:
     bits = bits_of(layout)
     codes = cv2.transform(np.clip(as_rgb(frame.pixels), 0, 1), colour.rgb_to_codes(bits))
     codes += 0.5
@@ -51,7 +51,7 @@ def from_pixels(frame: Frame, layout: av.VideoFormat, colour: Colour, reformatte
     video_frame = av.VideoFrame(codes.shape[1], codes.shape[0], full_chroma)
     for plane, value in zip(_planes(video_frame), values, strict=True):
         plane[:] = value
-    return _resample(video_frame, layout.name, colour, reformatter)
+    return _resample(video_frame, layout.name, colour, reformatter, width)
 
 
 def swaps_axes(frame: av.VideoFrame) -> bool:
@@ -71,11 +71,11 @@ def _upright(pixels: NDArray[Any], frame: av.VideoFrame) -> Pixels:
     return np.ascontiguousarray(pixels[:: -1 if matrix[1, 1] < 0 else 1, :: -1 if matrix[0, 0] < 0 else 1])
 
 
-def _resample(frame: av.VideoFrame, layout: str, colour: Colour, reformatter: VideoReformatter) -> av.VideoFrame:
+def _resample(frame: av.VideoFrame, layout: str, colour: Colour, reformatter: VideoReformatter, width: int | None = None) -> av.VideoFrame:
     """Change the planes' sizes and depth alone. One range on both sides stops FFmpeg from rescaling the values."""
     same_range = FULL_RANGE if colour.full_range or is_rgb(frame.format) else LIMITED_RANGE
     return reformatter.reformat(
-        frame, format=layout, src_color_range=same_range, dst_color_range=same_range, interpolation=_RESAMPLING
+        frame, width, format=layout, src_color_range=same_range, dst_color_range=same_range, interpolation=_RESAMPLING
     )
 
 

@@ -52,10 +52,15 @@ class _PictureTrack:
         self._durations: dict[int, int] = {}
         stream = output.add_stream(encoding.encoder, info.rate, encoding.options, time_base=info.time_base)
         assert isinstance(stream, av.VideoStream)
+        width, aspect = info.width, info.pixel_aspect
+        # PyAV cannot set Matroska's display size, and only these two codecs carry it themselves.
+        if aspect != 1 and output.format.name in ("matroska", "webm") and not encoding.encoder.startswith("libx26"):
+            width, aspect = round(width * aspect), Fraction(1)
+            warn(f"This format gets square pixels, so frames are stretched to {width}x{info.height} to keep their shape.")
         self._stream, encoder = stream, stream.codec_context
-        encoder.width, encoder.height, encoder.pix_fmt = info.width, info.height, encoding.layout
+        encoder.width, encoder.height, encoder.pix_fmt = width, info.height, encoding.layout
         encoder.time_base = info.time_base
-        encoder.sample_aspect_ratio = info.pixel_aspect
+        encoder.sample_aspect_ratio = aspect
         encoder.colorspace = info.colour.matrix
         encoder.color_range = FULL_RANGE if info.colour.full_range else LIMITED_RANGE
         encoder.color_primaries, encoder.color_trc = info.colour.primaries, info.colour.transfer
@@ -73,7 +78,7 @@ class _PictureTrack:
     def _convert(self, frame: Frame) -> av.VideoFrame:
         if self._info.linear:
             frame = replace(frame, pixels=linear_to_srgb(frame.pixels))
-        converted = from_pixels(frame, self._layout, self._info.colour, self._reformatter)
+        converted = from_pixels(frame, self._layout, self._info.colour, self._reformatter, self._stream.width)
         converted.time_base, converted.pts = self._info.time_base, self._ticks(frame.time_s)
         self._durations[converted.pts] = self._ticks(frame.duration_s)
         return converted
