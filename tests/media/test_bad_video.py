@@ -1,0 +1,61 @@
+import resource
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+import steadyframe as sf
+from tests.commands import command_line
+from tests.ffmpeg import encode, ffmpeg, needs_ffmpeg
+from tests.footage import panning
+from tests.networks import Gain
+
+pytestmark = needs_ffmpeg
+
+
+def assert_refused(source, message):
+    with pytest.raises(sf.SteadyframeError, match=f"{source.name}.*{message}"):
+        sf.run(Gain(), source, source.with_name("out.mp4"))
+    assert list(source.parent.iterdir()) == [source]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("a.mp4", ""), ("a.mp4", "-movflags +faststart"), ("a.mkv", ""), ("a.webm", "-b:v 2M"), ("a.avi", "-c:v mjpeg")],
+)
+def test_a_truncated_file(tmp_path, name, options):
+    source = encode(tmp_path / name, np.random.default_rng(0).random((30, 32, 48, 3)), options)
+    source.write_bytes(source.read_bytes()[: source.stat().st_size * 6 // 10])
+    assert_refused(source, "truncated")
+
+
+@pytest.mark.parametrize(("name", "content"), [("a.mp4", b""), ("a.mp4", b"<html>404</html>"), ("a.txt", b"hi\n" * 999)])
+def test_a_file_that_is_no_video(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert_refused(tmp_path / name, "(is not a video|has no video stream)")
+
+
+def test_sound_alone(tmp_path):
+    ffmpeg("-f lavfi -i sine=d=0.2", tmp_path / "sound.mp4")
+    assert_refused(tmp_path / "sound.mp4", "has no video stream")
+
+
+def test_a_frame_past_the_limit(tmp_path):
+    ffmpeg("-f lavfi -i color=s=8448x8192 -frames:v 1 -c:v mjpeg", tmp_path / "huge.mkv")
+    assert_refused(tmp_path / "huge.mkv", "8448x8192, past the limit")
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "frames"])
+def test_a_full_disk_ends_the_run_and_leaves_nothing(tmp_path, name):
+    def fill_the_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
+
+    source = encode(tmp_path / "in.mp4", panning(30), "-pix_fmt yuv420p")
+    command = command_line("run", "torch.nn:Identity", source, "-o", tmp_path / name)
+    done = subprocess.run(command, preexec_fn=fill_the_disk, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2, done.stderr
+    assert "Could not write" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert list(tmp_path.iterdir()) == [source]

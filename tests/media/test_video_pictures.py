@@ -1,0 +1,142 @@
+"""What an identity model must leave alone in a video's pictures."""
+
+import numpy as np
+import pytest
+
+import steadyframe as sf
+from tests.ffmpeg import decode, encode, ffmpeg, needs_ffmpeg, picture_stream
+from tests.footage import panning, psnr, read_frames
+from tests.networks import Gain, Upscaler
+
+pytestmark = needs_ffmpeg
+
+COLOURS = np.array([[1, 1, 1], [0, 0, 0], [0.8, 0.1, 0.1], [0.1, 0.7, 0.2], [0.2, 0.2, 0.9], [0.5, 0.5, 0.5]])
+
+
+def bars(width=96, height=32):
+    return np.broadcast_to(COLOURS[np.arange(width) * 6 // width], (2, height, width, 3))
+
+
+def centres(picture):
+    return picture[len(picture) // 2, (2 * np.arange(6) + 1) * picture.shape[1] // 12]
+
+
+def assert_colours_are_kept(source, tmp_path, size):
+    def codes(path):
+        planes = np.frombuffer(ffmpeg("-i", path, "-frames:v 1 -f rawvideo -"), np.uint8).astype(int)
+        luma, blue, red = np.split(planes, [len(planes) * 4 // 6, len(planes) * 5 // 6])
+        return [centres(luma.reshape(-1, size[0])), *(centres(c.reshape(-1, size[0] // 2)) for c in (blue, red))]
+
+    sf.run(Gain(), source, tmp_path / "frames")
+    np.testing.assert_allclose(centres(read_frames(tmp_path / "frames")[0]), COLOURS, atol=2 / 255)
+    sf.run(Gain(), source, tmp_path / "out.mp4")
+    np.testing.assert_allclose(codes(tmp_path / "out.mp4"), codes(source), atol=2)
+
+
+@pytest.mark.parametrize(("matrix", "tag"), [("bt601", "smpte170m"), ("bt709", "bt709"), ("bt2020", "bt2020nc")])
+@pytest.mark.parametrize("span", ["tv", "pc"])
+def test_flat_colours_and_their_tags(tmp_path, matrix, tag, span):
+    convert = f"-vf scale=out_color_matrix={matrix}:out_range={span}:flags=accurate_rnd,format=yuv420p"
+    source = encode(tmp_path / "in.mp4", bars(), convert, f"-colorspace {tag} -color_range {span} -crf 1")
+    assert_colours_are_kept(source, tmp_path, (96, 32))
+    stream = picture_stream(tmp_path / "out.mp4")
+    assert (stream["color_space"], stream["color_range"]) == (tag, span)
+
+
+@pytest.mark.parametrize(("size", "matrix", "tag"), [((1280, 720), "bt709", "bt709"), ((96, 32), "bt601", "smpte170m")])
+def test_untagged_video_is_read_as_players_read_it(tmp_path, size, matrix, tag):
+    convert = f"-vf scale=out_color_matrix={matrix}:flags=accurate_rnd,format=yuv420p,setparams=colorspace=unknown"
+    source = encode(tmp_path / "in.mp4", bars(*size), convert, "-crf 1")
+    assert "color_space" not in picture_stream(source)
+    assert_colours_are_kept(source, tmp_path, size)
+    assert picture_stream(tmp_path / "out.mp4")["color_space"] == tag
+
+
+@pytest.mark.parametrize("transfer", ["smpte2084", "arib-std-b67"])
+def test_ten_bits_and_hdr_tags_are_kept(tmp_path, transfer):
+    luma = np.tile(np.linspace(64, 940, 1024).round().astype("<u2"), (16, 1))
+    tags = f"-color_trc {transfer} -color_primaries bt2020 -colorspace bt2020nc"
+    planes = luma.tobytes() + np.full(luma.size // 2, 512, "<u2").tobytes()
+    ffmpeg("-f rawvideo -pix_fmt yuv420p10le -s 1024x16", tags, "-i - -qp 0", tags, tmp_path / "in.mkv", feed=planes)
+    sf.run(Gain(), tmp_path / "in.mkv", tmp_path / "out.mp4", quality=0)
+    stream = picture_stream(tmp_path / "out.mp4")
+    assert (stream["pix_fmt"], stream["color_transfer"], stream["color_primaries"]) == (
+        "yuv420p10le",
+        transfer,
+        "bt2020",
+    )
+    codes = np.frombuffer(ffmpeg("-i", tmp_path / "out.mp4", "-f rawvideo -"), "<u2")[: luma.size].astype(int)
+    assert np.abs(codes - luma.ravel()).max() <= 1
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_phone_clip_is_upright_for_the_model_and_the_player(tmp_path, degrees):
+    flat = encode(tmp_path / "flat.mp4", panning(2), "-crf 1")
+    ffmpeg("-i", flat, f"-c copy -metadata:s:v rotate={degrees}", source := tmp_path / "in.mp4")
+    if "side_data_list" not in picture_stream(source):  # FFmpeg 7 has another way to say it
+        ffmpeg(f"-display_rotation {degrees} -i", flat, "-c copy", source)
+    sf.run(Gain(), source, tmp_path / "frames")
+    sf.run(Gain(), source, tmp_path / "out.mp4", quality=1)
+    assert psnr(read_frames(tmp_path / "frames"), decode(source)) > 40
+    assert psnr(decode(tmp_path / "out.mp4"), decode(source)) > 40
+
+
+def test_odd_sides_keep_their_size_times_the_scale(tmp_path):
+    source = encode(tmp_path / "in.webm", panning(3, height=45, width=67), "-pix_fmt yuv420p -crf 4 -b:v 0")
+    with pytest.warns(sf.SteadyframeWarning, match="odd side"):
+        sf.run(Gain(), source, tmp_path / "same.mp4")
+    assert psnr(decode(tmp_path / "same.mp4"), decode(source)) > 30
+    sf.run(Upscaler(), source, tmp_path / "twice.mp4")
+    assert decode(tmp_path / "twice.mp4").shape == (3, 90, 134, 3)
+
+
+@pytest.mark.filterwarnings("ignore:This format gets square pixels")
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".webm"])
+def test_non_square_pixels_keep_the_display_shape(tmp_path, suffix):
+    source = encode(tmp_path / "in.mp4", panning(2), "-vf setsar=4/3 -pix_fmt yuv420p")
+    sf.run(Upscaler(), source, out := tmp_path / f"out{suffix}")
+    assert picture_stream(out)["display_aspect_ratio"] == picture_stream(source)["display_aspect_ratio"] == "2:1"
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("grey.mkv", "-c:v ffv1 -pix_fmt gray"), ("rgb.mov", "-c:v png -pix_fmt rgb24"), ("old.avi", "-c:v mjpeg -q:v 1")],
+)
+def test_other_pixel_formats(tmp_path, name, options):
+    source = encode(tmp_path / name, panning(3), options)
+    sf.run(Gain(), source, tmp_path / "out.mkv", codec="ffv1")
+    assert psnr(decode(tmp_path / "out.mkv"), decode(source)) > 40
+
+
+@pytest.mark.parametrize("suffix", [".mov", ".mkv", ".webm"])
+def test_alpha_is_kept_where_the_format_has_it(tmp_path, suffix):
+    frames = np.concatenate([panning(2), np.broadcast_to(np.linspace(0, 1, 96)[:, None], (2, 64, 96, 1))], 3)
+    source = encode(tmp_path / "in.mov", frames, "-c:v png -pix_fmt rgba")
+    sf.run(Gain(), source, out := tmp_path / f"out{suffix}")
+    assert psnr(decode(out, alpha=True)[..., 3], frames[..., 3]) > 40
+    with pytest.warns(sf.SteadyframeWarning, match="Alpha is dropped"):
+        sf.run(Gain(), source, tmp_path / "opaque.m4v")
+    sf.run(Gain(), out, tmp_path / "frames")
+    assert psnr(read_frames(tmp_path / "frames")[..., 3], frames[..., 3]) > 40
+
+
+def test_interlacing_is_named(tmp_path):
+    source = encode(tmp_path / "in.mp4", panning(4), "-vf setfield=tff -flags +ildct+ilme -pix_fmt yuv420p")
+    with pytest.warns(sf.SteadyframeWarning, match="interlaced"):
+        sf.run(Gain(), source, tmp_path / "out.mp4")
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", None), ("a.mp4", "hevc"), ("a.webm", None), ("a.mov", "prores"), ("a.mkv", "ffv1")]
+)
+def test_each_codec_at_its_default_is_close_to_the_source(tmp_path, name, codec):
+    source = encode(tmp_path / "in.mp4", panning(6, height=128, width=192), "-pix_fmt yuv420p -crf 20")
+    sf.run(Gain(), source, tmp_path / name, codec=codec)
+    assert picture_stream(tmp_path / name)["codec_name"] == (codec or {"a.mp4": "h264", "a.webm": "vp9"}[name])
+    assert psnr(decode(tmp_path / name), decode(source)) > 37
+
+
+def test_quality_trades_size(tmp_path, clip):
+    for quality in (5, 35):
+        sf.run(Gain(), clip, tmp_path / f"{quality}.mp4", quality=quality)
+    assert (tmp_path / "5.mp4").stat().st_size > 2 * (tmp_path / "35.mp4").stat().st_size

@@ -1,0 +1,80 @@
+from fractions import Fraction
+
+import pytest
+import torch
+from torch import nn
+
+import steadyframe as sf
+from steadyframe.models.tiling import Tiled
+from tests import networks
+
+CPU = torch.device("cpu")
+
+
+class Lambda(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+SHAPES = {
+    "multiples of 4": (networks.Aliasing, 3, 1),
+    "larger": (networks.Upscaler, 3, 2),
+    "smaller": (lambda: nn.Conv2d(3, 3, 3, 2, 1), 3, Fraction(1, 2)),
+    "one channel in": (lambda: nn.Conv2d(1, 3, 3, padding=1), 3, 1),
+    "depth": (lambda: nn.Sequential(nn.Conv2d(3, 1, 3, padding=1), nn.Flatten(1, 2)), 1, 1),
+    "classes": (lambda: nn.Conv2d(3, 21, 3, padding=1), 21, 1),
+    "unpadded": (lambda: nn.Conv2d(3, 3, 7), 3, 1),
+}
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+@pytest.mark.parametrize("size", [(37, 51), (3, 5)])
+def test_any_size_goes_in_and_comes_out_scaled(kind, size):
+    build, channels, scale = SHAPES[kind]
+    assert sf.load(build())(torch.rand(2, 3, *size)).shape == (2, channels, *(-(-side * scale // 1) for side in size))
+
+
+@pytest.mark.filterwarnings("ignore::steadyframe.SteadyframeWarning")
+@pytest.mark.parametrize("kind", SHAPES)
+def test_every_shape_is_trained_measured_and_run(kind, photos, clip, tmp_path):
+    model = SHAPES[kind][0]()
+    steady = sf.stabilize(model, photos, steps=2, alpha=0.9, crop_px=32, learning_rate=0.01)
+    assert not torch.equal(next(steady.parameters()), next(model.parameters()))
+    assert 0.5 < sf.measure(steady, clip, baseline=model, frames=3).comparison.net_reduction < 2
+    assert sf.run(steady, clip, tmp_path / "out.mp4", smooth=0.8).width == 96 * SHAPES[kind][2]
+
+
+def test_conventions_are_undone():
+    network = Lambda(lambda x: {"aux": x[:, :1], "image": x * torch.tensor([0, 1, 1])[:, None, None] / 127.5 - 1})
+    model = sf.load(network, range="0..255", output_range="-1..1", bgr=True, output="image")
+    image = torch.rand(1, 3, 16, 16)
+    torch.testing.assert_close(model(image), image * torch.tensor([1, 1, 0])[:, None, None])
+
+
+def test_several_outputs_need_a_choice():
+    network, image = Lambda(lambda x: (x[:, :1], x / 2)), torch.rand(1, 3, 16, 16)
+    with pytest.raises(sf.SteadyframeError, match=r"--output, from: 0 with shape \(1, 1, 64, 64\), 1 with"):
+        sf.load(network)
+    torch.testing.assert_close(sf.load(network, output=1)(image), image / 2)
+
+
+def test_a_classifier_is_refused():
+    with pytest.raises(sf.SteadyframeError, match="one size for every input"):
+        sf.load(nn.AdaptiveAvgPool2d(1))
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+def test_tiles_leave_no_seams(kind):
+    model, image = sf.load(SHAPES[kind][0]()), torch.rand(1, 3, 101, 150)
+    with torch.no_grad():
+        torch.testing.assert_close(Tiled(model, 32, CPU)(image), model(image), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("network", [nn.InstanceNorm2d(3), Lambda(lambda x: x + x.mean((2, 3), keepdim=True))])
+def test_tiling_a_model_that_sees_the_whole_image_is_warned_of(network):
+    with pytest.warns(sf.SteadyframeWarning, match="whole image"):
+        Tiled(sf.load(network), 64, CPU)

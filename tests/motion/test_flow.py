@@ -1,0 +1,41 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from steadyframe.media.clips import open_clip
+from steadyframe.motion.cuts import is_cut
+from steadyframe.motion.flow import estimate_flow, guide_of, pull, stays_visible
+from tests.footage import panning, photo, psnr
+
+
+def test_the_flow_of_a_pan_is_its_step_and_pulls_a_larger_picture_into_line():
+    earlier, later = panning(2, step=(0.5, 2.5))
+    flow = estimate_flow(later, earlier)
+    np.testing.assert_allclose(np.median(flow, (0, 1)), [2.5, 0.5], atol=0.1)
+    large_earlier, large_later = (ndimage.zoom(x, (2, 2, 1), mode="nearest", grid_mode=True) for x in (earlier, later))
+    assert psnr(pull(large_earlier, flow)[:-8, :-8], large_later[:-8, :-8]) > psnr(large_earlier, large_later) + 10
+    visible = stays_visible(flow, estimate_flow(earlier, later))
+    assert visible[4:-4, 4:-6].mean() > 0.95
+    assert not visible[:, -3:].any()
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        (lambda: photo("coffee", 64, 96), True),
+        (lambda: panning(2, step=(2, 6))[1], False),
+        (lambda: 0.7 * panning(2, step=(2, 6))[0], False),
+    ],
+    ids=["another scene", "fast motion", "dimmed light"],
+)
+def test_only_another_scene_is_a_cut(later, expected):
+    earlier = panning(2, step=(2, 6))[0]
+    assert is_cut(later(), earlier, estimate_flow(later(), earlier)) == expected
+
+
+def test_the_cuts_in_real_footage(shared):
+    guides = (guide_of(frame.pixels, 30_000) for frame in open_clip(shared / "data/videos/bikes.mp4").frames())
+    pairs = enumerate(itertools.pairwise(guides), 1)
+    assert [index for index, (a, b) in pairs if is_cut(b, a, estimate_flow(b, a))] == [30, 76, 137, 187, 242]
