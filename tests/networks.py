@@ -22,7 +22,7 @@ class Aliasing(nn.Module):
             self.tone.weight.mul_(0.1)
 
     def forward(self, x):
-        return 0.8 * x + self.tone(x) + 0.1 + 0.3 * F.interpolate(self.texture(x), scale_factor=4, mode="bilinear")
+        return 0.8 * x + self.tone(x) + 0.1 + 0.3 * F.interpolate(self.texture(x), scale_factor=4.0, mode="bilinear")
 
 
 class Gain(nn.Module):

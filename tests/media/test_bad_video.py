@@ -30,7 +30,9 @@ def test_a_truncated_file(tmp_path, name, options):
     assert_refused(source, "truncated")
 
 
-@pytest.mark.parametrize(("name", "content"), [("a.mp4", b""), ("a.mp4", b"<html>404</html>"), ("a.txt", b"hi\n" * 999)])
+@pytest.mark.parametrize(
+    ("name", "content"), [("a.mp4", b""), ("a.mp4", b"<html>404</html>"), ("a.txt", b"hi\n" * 999)]
+)
 def test_a_file_that_is_no_video(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     assert_refused(tmp_path / name, "(is not a video|has no video stream)")

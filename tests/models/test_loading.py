@@ -47,7 +47,10 @@ def test_a_damaged_file_is_named_and_left(tmp_path, name):
 @pytest.mark.parametrize(
     ("weights", "message"),
     [
-        (lambda: networks.Upscaler().state_dict(), r"Missing: texture\.0\.weight.*more\. Unexpected: detail\.0\.weight"),
+        (
+            lambda: networks.Upscaler().state_dict(),
+            r"Missing: texture\.0\.weight.*more\. Unexpected: detail\.0\.weight",
+        ),
         (lambda: networks.Aliasing().state_dict() | {"tone.bias": torch.zeros(4)}, r"tone.bias is \(4,\) for \(3,\)"),
         (lambda: [1, 2], "holds no weights"),
     ],

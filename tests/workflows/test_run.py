@@ -30,7 +30,7 @@ def test_smooth_is_deflicker_after_run(clip, tmp_path):
 def test_an_error_midway_comes_out_intact_and_leaves_no_file_or_thread(tmp_path, smooth):
     class FailsLate(Gain):
         def forward(self, x):
-            if (x == 1).all():
+            if (x == 1).flatten(1).all(1).any():
                 raise OSError("their own")
             return x
 

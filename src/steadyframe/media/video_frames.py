@@ -40,7 +40,9 @@ def to_pixels(frame: av.VideoFrame, colour: Colour, reformatter: VideoReformatte
     return _upright(rgb, frame), _upright(planes[3] / np.float32(top), frame) if alpha else None
 
 
-def from_pixels(frame: Frame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int) -> av.VideoFrame:
+def from_pixels(
+    frame: Frame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int
+) -> av.VideoFrame:
     bits = bits_of(layout)
     codes = cv2.transform(np.clip(as_rgb(frame.pixels), 0, 1), colour.rgb_to_codes(bits))
     codes += 0.5
@@ -71,7 +73,9 @@ def _upright(pixels: NDArray[Any], frame: av.VideoFrame) -> Pixels:
     return np.ascontiguousarray(pixels[:: -1 if matrix[1, 1] < 0 else 1, :: -1 if matrix[0, 0] < 0 else 1])
 
 
-def _resample(frame: av.VideoFrame, layout: str, colour: Colour, reformatter: VideoReformatter, width: int | None = None) -> av.VideoFrame:
+def _resample(
+    frame: av.VideoFrame, layout: str, colour: Colour, reformatter: VideoReformatter, width: int | None = None
+) -> av.VideoFrame:
     """Change the planes' sizes and depth alone. One range on both sides stops FFmpeg from rescaling the values."""
     same_range = FULL_RANGE if colour.full_range or is_rgb(frame.format) else LIMITED_RANGE
     return reformatter.reformat(

@@ -56,7 +56,9 @@ class _PictureTrack:
         # PyAV cannot set Matroska's display size, and only these two codecs carry it themselves.
         if aspect != 1 and output.format.name in ("matroska", "webm") and not encoding.encoder.startswith("libx26"):
             width, aspect = round(width * aspect), Fraction(1)
-            warn(f"This format gets square pixels, so frames are stretched to {width}x{info.height} to keep their shape.")
+            warn(
+                f"This format gets square pixels, so frames are stretched to {width}x{info.height} to keep their shape."
+            )
         self._stream, encoder = stream, stream.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = width, info.height, encoding.layout
         encoder.time_base = info.time_base

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from pathlib import Path
 
 import torch
@@ -72,7 +73,8 @@ def is_factory(model: PathLike) -> bool:
 
 
 def copy_of(module: nn.Module) -> nn.Module:
-    with torch.no_grad():  # or the copy of a TorchScript parameter is no longer a leaf
+    with torch.no_grad(), warnings.catch_warnings():  # with gradients, a TorchScript parameter's copy is no leaf
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # torch's own, on copying an exported program
         duplicate = copy.deepcopy(module)
     for original, copied in zip(module.parameters(), duplicate.parameters(), strict=True):
         copied.requires_grad_(original.requires_grad)

@@ -14,10 +14,15 @@ _BANDS = 3
 _DIRECTIONS = 8
 
 
-def detail_loss(output: Tensor, original: Tensor) -> Tensor:
-    """The difference in local contrast, in each of the finest octaves."""
+def detail_loss(output: Tensor, original: Tensor, make_up: float = 0) -> Tensor:
+    """The difference in local contrast, in each of the finest octaves.
+
+    Where an octave has lost a share of its contrast overall, its target rises by `make_up` times that share. The
+    model then puts the contrast back where it can hold it still, on real edges, and not where it was before.
+    """
     new, old = (torch.cat([_local_rms(band) for band in octaves(x, _BANDS)[:-1]], 1) for x in (output, original))
-    return _BANDS * F.mse_loss(new, old)
+    kept = (new.detach().square().mean((0, 2, 3), keepdim=True) / old.square().mean((0, 2, 3), keepdim=True)).sqrt()
+    return _BANDS * F.mse_loss(new, old * (1 + make_up * (1 - kept).clamp_min(0)))
 
 
 def colour_loss(output: Tensor, original: Tensor) -> Tensor:

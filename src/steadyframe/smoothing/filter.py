@@ -66,7 +66,7 @@ class _Shot:
             yield self._with_detail(output, frame.processed, remeasure=index == 0)
 
     def _backward_pass(self, response: Matrix, gains: Matrix, offsets: Matrix, count: int) -> list[tuple[Array, Array]]:
-        """For the first `count` frames, last first: the estimate from that frame on, and how many frames it is worth."""
+        """For the first `count` frames, last first: the estimate from there on, and how many frames it is worth."""
         futures = []
         later: tuple[Linked, Array, Array] | None = None
         for index, frame in reversed(list(enumerate(self.waiting))):

@@ -12,6 +12,7 @@ Matrix = NDArray[np.float64]
 _PUMPING_SIGMA_FRAMES = 4.0
 _LEAST_TRUST = 0.4
 _WELL_EXPLAINED = 0.4
+_LEAST_CONTRAST_SEEN = 0.5
 _FLAT = 1e-5
 
 
@@ -54,5 +55,8 @@ def _unexplained_tone(changes: Changes, response: Matrix) -> tuple[Matrix, Matri
     weights = trust[:, 0].astype(np.float64) / trust.sum(dtype=np.float64)
     expected = before + source_change @ response
     old_mean, new_mean = weights @ expected, weights @ after
-    gain = np.sqrt((weights @ (after - new_mean) ** 2 + _FLAT) / (weights @ (expected - old_mean) ** 2 + _FLAT))
+    old_variance, new_variance = weights @ (expected - old_mean) ** 2, weights @ (after - new_mean) ** 2
+    # A gain found on a flat background says nothing about the moving object that holds most of the contrast.
+    doubt = np.maximum(_LEAST_CONTRAST_SEEN * after.var(0) - np.minimum(old_variance, new_variance), 0) + _FLAT
+    gain = np.sqrt((new_variance + doubt) / (old_variance + doubt))
     return gain, new_mean - gain * old_mean

@@ -10,6 +10,7 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.metrics.perception import Signal
 from steadyframe.motion.affine import affine_positions
 from steadyframe.motion.warp import rest_positions, warp
+from steadyframe.regularize.footage import Footage
 from steadyframe.regularize.look import colour_loss, detail_loss, hue_loss, line_loss
 from steadyframe.regularize.regularizers import REGULARIZERS, Views
 from steadyframe.regularize.single_frame_loss import ImageFunction, LossTerms, SingleFrameLoss, add_noise, masked_mean
@@ -19,9 +20,20 @@ from steadyframe.workflows.training.settings import Settings
 MARGIN_PX = 8
 """Crops are cut this much larger each side, so that the twin shows real picture where the motion exposes a border."""
 
-LOOK_TERMS = {detail_loss: 6.0, colour_loss: 4.0, hue_loss: 6.0, line_loss: 0.5}
-NOISE_SIGMA = (0.0, 0.02)
 _OVERSHOOT_WEIGHT = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The default loss: its weights beside a pixel error of 1, and what the twin goes through."""
+
+    detail: float = 6.0
+    make_up: float = 3.0
+    colour: float = 10.0
+    hue: float = 20.0
+    line: float = 0.5
+    footage: Footage = Footage()  # noqa: RUF009 (frozen)
+    noise_sigma: float = 0.02
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,7 @@ class Objective:
     original: ImageFunction
     degrade: ImageFunction | None
     signal: Signal
+    recipe: Recipe = Recipe()
 
     def __call__(self, model: ImageFunction, batch: Batch, alpha: float, generator: torch.Generator) -> LossTerms:
         targets = batch.images if self.degrade else batch.targets
@@ -58,7 +71,7 @@ class Objective:
     def _default(
         self, model: ImageFunction, batch: Batch, x: Tensor, y: Tensor | None, alpha: float, generator: torch.Generator
     ) -> LossTerms:
-        positions = self._positions(x, generator)
+        positions, away_from_seams = self._motion(x, generator)
         raw = model(torch.cat([x, self._twin(batch.images, positions, generator)]))
         perceived = self.signal.perceived(raw)
         output, twin_output = perceived.chunk(2)
@@ -71,27 +84,40 @@ class Objective:
             )
 
         moved, valid = warp(output, positions, "bicubic")
+        valid = valid * F.interpolate(away_from_seams, valid.shape[2:])
         views = Views(output, twin_output, target, lambda z: moved if z is output else warp(z, positions, "bicubic")[0])
         regularization = masked_mean(REGULARIZERS[self.settings.regularizer](views).square(), valid)
-        reconstruction = F.mse_loss(output, target)
-        for term, weight in LOOK_TERMS.items():
-            reconstruction = reconstruction + weight * term(output, original)
+        reconstruction = F.mse_loss(output, target) + self._look(output, original)
         if self.signal is Signal.PICTURE:  # clipped values get no other gradient
             reconstruction = reconstruction + _OVERSHOOT_WEIGHT * F.mse_loss(raw, perceived.detach())
         return LossTerms((1 - alpha) * reconstruction + alpha * regularization, reconstruction, regularization)
 
-    def _positions(self, x: Tensor, generator: torch.Generator) -> Tensor:
+    def _look(self, output: Tensor, original: Tensor) -> Tensor:
+        recipe = self.recipe
+        return (
+            recipe.detail * detail_loss(output, original, recipe.make_up)
+            + recipe.colour * colour_loss(output, original)
+            + recipe.hue * hue_loss(output, original)
+            + recipe.line * line_loss(output, original)
+        )
+
+    def _motion(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         size, motion = (x.shape[2], x.shape[3]), self.settings.motion
         if motion is None:
-            return rest_positions(size, x.device).expand(len(x), -1, -1, -1)
-        return affine_positions(motion.draw(len(x), size, generator).to(x.device), size)
+            return rest_positions(size, x.device).expand(len(x), -1, -1, -1), torch.ones_like(x[:, :1])
+        offsets, away_from_seams = self.recipe.footage.local_motion(len(x), size, generator)
+        positions = affine_positions(motion.draw(len(x), size, generator), size) + offsets
+        return positions.to(x.device), away_from_seams.to(x.device)
 
     def _twin(self, crop: Tensor, positions: Tensor, generator: torch.Generator) -> Tensor:
         inner = self.without_margin(crop).shape[2]
         twin = warp(crop, positions * inner / crop.shape[2], "bicubic", size=(inner, inner)).image
         twin = twin.clamp(crop.min(), crop.max())
         twin = self.degrade(twin) if self.degrade else twin
-        return add_noise(twin, self.settings.noise_sigma or NOISE_SIGMA, generator).clamp(0, max(1, float(twin.max())))
+        white = twin.max().clamp_min(1)
+        twin = self.recipe.footage.retaken(twin, generator)
+        twin = add_noise(twin, self.settings.noise_sigma or (0, self.recipe.noise_sigma), generator)
+        return twin.clamp_min(0).minimum(white)
 
     def _original_output(self, batch: Batch, x: Tensor) -> Tensor:
         if batch.original is None or self.degrade:  # a degradation may be random

@@ -30,7 +30,8 @@ class Plan:
                 f"multiples of {self.size_multiple}. {self.tensors_trained} of {self.tensors} tensors get gradients.",
                 "It flickers." if self.flickers else "It hardly flickers, so there is little to gain.",
                 f"Images: {self.training_images} to train on, and {self.held_out_images} held out.",
-                f"Training: about {self.steps} steps in {self.minutes:.1f} minutes, on {self.device} in {self.precision}.",
+                f"Training: about {self.steps} steps in {self.minutes:.1f} minutes, "
+                f"on {self.device} in {self.precision}.",
             ]
         )
 
