@@ -2,13 +2,15 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from steadyframe.errors import SteadyframeError
 
 PathLike = str | os.PathLike[str]
+
+_FINGERPRINTS = ("model", "images", "clips", "data")
 
 
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = (), folder: bool = False) -> None:
@@ -60,6 +62,19 @@ def write_errors(path: Path) -> Iterator[None]:
         raise SteadyframeError(
             f"Could not write {path}: {error.strerror}. Free some space or choose another place."
         ) from error
+
+
+def differences(then: Mapping[str, object], now: Mapping[str, object]) -> str:
+    """How a command's settings differ from those of the work that it would add to. Later settings do not count.
+
+    >>> differences({"seed": 0, "model": "9f2c", "batch": 4}, {"seed": 1, "model": "77b0", "batch": 4, "new": 1})
+    'seed was 0 and is now 1; the model differed'
+    """
+    return "; ".join(
+        f"the {name} differed" if name in _FINGERPRINTS else f"{name} was {value} and is now {now.get(name)}"
+        for name, value in then.items()
+        if now.get(name) != value
+    )
 
 
 def _nearest_existing(path: Path) -> Path:

@@ -1,0 +1,1 @@
+"""Run many independent trainings, here or on Dask, and keep and summarize their results."""
