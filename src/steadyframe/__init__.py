@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from steadyframe.workflows.measure import measure
     from steadyframe.workflows.run import run
     from steadyframe.workflows.stabilize import stabilize
+    from steadyframe.workflows.sweep import sweep
 
 __all__ = [
     "Motion",
@@ -25,6 +26,7 @@ __all__ = [
     "run",
     "save",
     "stabilize",
+    "sweep",
 ]
 
 # Names are imported on first use, so that the loss needs torch alone and --help needs not even that.
@@ -37,6 +39,7 @@ _HOMES = {
     "run": "workflows.run",
     "save": "models.loading",
     "stabilize": "workflows.stabilize",
+    "sweep": "workflows.sweep",
 }
 
 

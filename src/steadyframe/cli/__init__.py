@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from steadyframe.cli import deflicker, demo, export, measure, run, stabilize
-from steadyframe.cli.options import with_smooth_value
+from steadyframe.cli import deflicker, demo, export, measure, reproduce, run, stabilize, sweep
+from steadyframe.cli.rewriting import rewritten
 
 app = typer.Typer(
     add_completion=False,
@@ -18,6 +18,8 @@ app = typer.Typer(
 )
 for command in (demo.demo, measure.measure, stabilize.stabilize, run.run, deflicker.deflicker, export.export):
     app.command()(command)
+app.command()(sweep.sweep)
+app.command()(reproduce.reproduce)
 
 
 def _show_version(asked: bool) -> None:
@@ -34,4 +36,4 @@ def _steadyframe(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    app(with_smooth_value(sys.argv[1:] if arguments is None else arguments), prog_name="steadyframe")
+    app(rewritten(sys.argv[1:] if arguments is None else arguments), prog_name="steadyframe")

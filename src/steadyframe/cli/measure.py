@@ -24,12 +24,12 @@ def measure(
 ) -> None:
     """Say how much a model flickers, alone or against its old self."""
     with terminal.working() as on_progress:
-        from steadyframe.report.page import check_report, write_report
+        from steadyframe.report.model_page import check_report, write_report
         from steadyframe.workflows.measure import measure
         from steadyframe.workflows.preview import make_preview
 
         given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
-        new, old = given.load(), baseline and given.load_other(baseline)
+        new, old = given.load(), given.load_other(baseline) if baseline else None
         if report:
             check_report(report, force=force)
         result = measure(

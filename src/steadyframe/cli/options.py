@@ -1,6 +1,5 @@
 """The arguments that several commands share."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -33,6 +32,17 @@ Codec = Annotated[str | None, Option(help="h264, hevc, vp9, prores or ffv1. By d
 Quality = Annotated[int | None, Option(help="Constant rate factor, 0 (best) to 51. By default 15 to 18, by codec.")]
 Fps = Annotated[float | None, Option(help="The rate of a folder of frames. By default 25.")]
 
+Images = Annotated[list[Path], Argument(metavar="IMAGES_OR_CLIPS...", help="Folders, images or videos to train on.")]
+Targets = Annotated[Path | None, Option(help="A folder of true outputs, named as the images are.")]
+Degrade = Annotated[str | None, Option(metavar="FILE.py:FN", help="Make inputs from the images with this.")]
+CropPx = Annotated[int, Option(help="The side of a training crop.")]
+Batch = Annotated[int, Option(help="Crops in a step, on each device.")]
+
+ResultsOut = Annotated[Path, Option("--out", "-o", help="The results folder. A rerun adds what it lacks.")]
+Workers = Annotated[int | None, Option(help="Run trials on a local Dask cluster of this many processes.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run trials on this Dask scheduler's workers.")]
+
+DryRun = Annotated[bool, Option("--dry-run", help="Check everything, show the plan, and stop.")]
 Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default the best present.")]
 Force = Annotated[bool, Option("--force", help="Replace an existing output.")]
@@ -67,17 +77,3 @@ class ModelOptions:
         return load(
             spec, weights=weights, range=self.range, output_range=self.output_range, bgr=self.bgr, output=self.output
         )
-
-
-def with_smooth_value(arguments: list[str]) -> list[str]:
-    """Typer has no option whose value may be left out, so a bare --smooth is given its default here.
-
-    >>> with_smooth_value(["--smooth", "in.mp4", "--smooth", ".5"])
-    ['--smooth=0.8', 'in.mp4', '--smooth', '.5']
-    """
-    return [
-        f"--smooth={DEFAULT_SMOOTH}"
-        if word == "--smooth" and not re.fullmatch(r"[-+]?[\d.,]+(e-?\d+)?", after)
-        else word
-        for word, after in zip(arguments, [*arguments[1:], ""], strict=False)
-    ]

@@ -37,7 +37,7 @@ def run(
             source,
             out,
             smooth=smooth,
-            compare=compare and given.load_other(compare),
+            compare=given.load_other(compare) if compare else None,
             tile=tile,
             codec=codec,
             quality=quality,

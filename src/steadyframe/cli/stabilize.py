@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from steadyframe.cli import options, terminal
 
@@ -23,23 +23,21 @@ class _Stabilized:
 
 def stabilize(
     model: options.ModelSpec,
-    images: Annotated[
-        list[Path], Argument(metavar="IMAGES_OR_CLIPS...", help="Folders, images or videos to train on.")
-    ],
+    images: options.Images,
     out: Annotated[Path, Option("--out", "-o", help="The new weights, in the kind of file that the old ones came in.")],
     minutes: Annotated[float | None, Option(help="Train for this long. By default 10.")] = None,
     steps: Annotated[int | None, Option(help="Train for this many steps instead, repeatably.")] = None,
     keep_detail: Annotated[float | None, Option(help="The share of detail to keep. By default 0.8.")] = None,
     clip: Annotated[Path | None, Option(help="Also measure before and after on this clip.")] = None,
     report: options.Report = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check everything, show the plan, and stop.")] = False,
+    dry_run: options.DryRun = False,
     weights: options.Weights = None,
     range_: options.Range = "0..1",
     output_range: options.OutputRange = None,
     bgr: options.Bgr = False,
     output: options.OutputKey = None,
-    targets: Annotated[Path | None, Option(help="A folder of true outputs, named as the images are.")] = None,
-    degrade: Annotated[str | None, Option(metavar="FILE.py:FN", help="Make inputs from the images with this.")] = None,
+    targets: options.Targets = None,
+    degrade: options.Degrade = None,
     alpha: Annotated[float | None, Option(help="A fixed strength, 0 to 1. Overrides --keep-detail.")] = None,
     preset: Annotated[str, Option(help="default, or paper for the paper's loss exactly.")] = "default",
     regularizer: Annotated[
@@ -50,8 +48,8 @@ def stabilize(
     zoom: Annotated[float, Option(help="Its largest change of scale.")] = 0.03,
     shear_deg: Annotated[float, Option(help="Its largest shear.")] = 1.0,
     noise_sigma: Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH", help="The noise's range.")] = None,
-    crop_px: Annotated[int, Option(help="The side of a training crop.")] = 96,
-    batch: Annotated[int, Option(help="Crops in a step, on each device.")] = 4,
+    crop_px: options.CropPx = 96,
+    batch: options.Batch = 4,
     learning_rate: Annotated[
         float | None, Option(help="As a share of each layer's size. By default 0.01 or less.")
     ] = None,
@@ -63,11 +61,11 @@ def stabilize(
     json: options.Json = False,
 ) -> None:
     """Train the flicker out of a model, from stills. The same command resumes a broken run."""
-    with terminal.working() as on_progress:
+    with terminal.working(resumable=True) as on_progress:
         from steadyframe.models.formats.factory import import_callable
         from steadyframe.models.loading import check_saveable, save
         from steadyframe.motion.affine import Motion
-        from steadyframe.report.page import check_report, write_report
+        from steadyframe.report.model_page import check_report, write_report
         from steadyframe.workflows.measure import measure
         from steadyframe.workflows.preview import make_preview
         from steadyframe.workflows.sources import clips_and_stills
@@ -108,12 +106,7 @@ def stabilize(
             result = job.plan()
         else:
             terminal.say(job.opening())
-            try:
-                after, training = job.train(on_progress)
-            except KeyboardInterrupt as interrupt:
-                if checkpoint.exists():
-                    interrupt.add_note(f"Run the same command again to resume from {checkpoint}.")
-                raise
+            after, training = job.train(on_progress)
             if not job.fabric.is_global_zero:
                 return
             save(after, out, force=force)

@@ -32,7 +32,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def working() -> Iterator[OnProgress]:
+def working(*, resumable: bool = False) -> Iterator[OnProgress]:
     """Run a command's body. A user's mistake exits with 2 and one message; any other error keeps its traceback."""
     said: set[str] = set()
     show_other = warnings.showwarning
@@ -47,15 +47,15 @@ def working() -> Iterator[OnProgress]:
     try:
         with ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings(action="always", category=SteadyframeWarning))
-            warnings.showwarning = show_warning  # type: ignore[assignment]
+            warnings.showwarning = show_warning
             stack.enter_context(redirect_stdout(sys.stderr))  # a model that prints must not spoil --json
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
             yield _Meter(stack)
     except SteadyframeError as error:
         say(f"error: {error}")
         raise typer.Exit(2) from None
-    except KeyboardInterrupt as interrupt:
-        say(" ".join(["Stopped.", *getattr(interrupt, "__notes__", [])]))
+    except KeyboardInterrupt:
+        say("Stopped. Run the same command again to resume." if resumable else "Stopped.")
         raise typer.Exit(130) from None
 
 

@@ -1,1 +1,1 @@
-"""Experiments that run end to end with no download."""
+"""The demo, and the experiments of both papers."""

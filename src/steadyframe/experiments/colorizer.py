@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from steadyframe.experiments.parts import block, random_crop
 from steadyframe.models.model import luma
 from steadyframe.progress import OnProgress, Progress, ignore
 
@@ -19,15 +20,15 @@ class Colorizer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.chroma = nn.Sequential(
-            *_block(1, 16, stride=2),
-            *_block(16, 32),
+            block(1, 16, stride=2),
+            block(16, 32),
             nn.MaxPool2d(2),
-            *_block(32, 64),
+            block(32, 64),
             nn.MaxPool2d(2),
-            *_block(64, 64),
-            *_block(64, 64),
+            block(64, 64),
+            block(64, 64),
             nn.Upsample(scale_factor=2),
-            *_block(64, 32),
+            block(64, 32),
             nn.Conv2d(32, 2, 3, padding=1),
             nn.Upsample(scale_factor=4, mode="bilinear"),
         )
@@ -45,19 +46,12 @@ def train_colorizer(photos: Sequence[Tensor], steps: int, seed: int = 0, on_prog
         optimizer = torch.optim.Adam(model.parameters())
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=steps)
         for step in range(steps):
-            colour = torch.stack([_random_crop(photos[index]) for index in torch.randint(len(photos), (_BATCH,))])
+            colour = torch.stack(
+                [random_crop(photos[index], _CROP_PX) for index in torch.randint(len(photos), (_BATCH,))]
+            )
             optimizer.zero_grad()
             F.mse_loss(model(luma(colour)), colour).backward()
             optimizer.step()
             schedule.step()
             on_progress(Progress("Training a colorizer", (step + 1) / steps))
     return model.eval()
-
-
-def _block(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
-
-
-def _random_crop(photo: Tensor) -> Tensor:
-    top, left = (int(torch.randint(side - _CROP_PX + 1, ())) for side in photo.shape[1:])
-    return photo[:, top : top + _CROP_PX, left : left + _CROP_PX]

@@ -1,10 +1,10 @@
 """Train a colorizer, watch it flicker, steady it, and report."""
 
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 
 from steadyframe.errors import SteadyframeError, some
+from steadyframe.experiments import samples
 from steadyframe.experiments.colorizer import train_colorizer
 from steadyframe.media.clip import ClipInfo
 from steadyframe.media.clips import clip_writer
@@ -14,11 +14,10 @@ from steadyframe.media.stills import read_still, write_png
 from steadyframe.models.loading import save
 from steadyframe.models.model import luma
 from steadyframe.motion.camera import drift
-from steadyframe.motion.flow import resized
 from steadyframe.outputs import check_output, staged, write_file
 from steadyframe.progress import OnProgress
 from steadyframe.report.figures import overview
-from steadyframe.report.page import write_report
+from steadyframe.report.model_page import write_report
 from steadyframe.workflows.measure import measure
 from steadyframe.workflows.measurement import Measurement
 from steadyframe.workflows.preview import make_preview
@@ -26,9 +25,6 @@ from steadyframe.workflows.run import run
 from steadyframe.workflows.training.job import Job
 from steadyframe.workflows.training.settings import Settings
 
-# These ship inside scikit-image's wheel. Its other samples would be downloaded.
-_FILMED = "coffee.png"
-_PHOTOS = ("astronaut.png", "chelsea.png", "ihc.png", "motorcycle_left.png", "motorcycle_right.png", "rocket.jpg")
 _SHORT_SIDE_PX = 256
 _CLIP_FRAMES = 40
 _WRITTEN = {"photos", "clip.mp4", "before.pth", "after.pth", "compare.mp4", "report.html", "overview.png", ".DS_Store"}
@@ -56,14 +52,17 @@ def run_demo(
     check_output(folder, force=force, folder=True)
     if folder.exists() and (others := sorted({path.name for path in folder.iterdir()} - _WRITTEN)):
         raise SteadyframeError(f"{folder} holds more than an earlier demo ({some(others)}). Choose another folder.")
-    photos = {name: _sample(name) for name in (_FILMED, *_PHOTOS)}
+    photos = {
+        path: samples.at_short_side(read_still(path).frame.pixels, _SHORT_SIDE_PX)
+        for path in (samples.FILMED, *samples.PHOTOS)
+    }
     before = train_colorizer([to_batch([photo])[0] for photo in photos.values()], colorizer_steps, 0, on_progress)
 
     with staged(folder) as draft:
         (draft / "photos").mkdir(parents=True)
-        for name in _PHOTOS:
-            write_png(draft / "photos" / f"{Path(name).stem}.png", Frame(photos[name]), 8)
-        clip = _film(photos[_FILMED], draft / "clip.mp4")
+        for path in samples.PHOTOS:
+            write_png(draft / "photos" / f"{path.stem}.png", Frame(photos[path]), 8)
+        clip = _film(photos[samples.FILMED], draft / "clip.mp4")
         after, training = Job(before, draft / "photos", Settings(minutes=minutes), device=device).train(on_progress)
         save(before, draft / "before.pth")
         save(after, draft / "after.pth")
@@ -73,13 +72,6 @@ def run_demo(
         write_report(draft / "report.html", "A small colorizer, steadied", preview, measurement, training)
         write_file(draft / "overview.png", overview(preview))
     return Demo(str(folder), measurement)
-
-
-def _sample(name: str) -> Pixels:
-    with resources.as_file(resources.files("skimage") / "data" / name) as path:
-        pixels = read_still(path).frame.pixels
-    height, width = (8 * round(side * _SHORT_SIDE_PX / min(pixels.shape[:2]) / 8) for side in pixels.shape[:2])
-    return resized(pixels, (width, height))
 
 
 def _film(photo: Pixels, path: Path) -> Path:

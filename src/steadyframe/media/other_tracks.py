@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any, cast
 
 import av
 from av.container import InputContainer, OutputContainer
@@ -32,7 +33,7 @@ class OtherTracks:
             output.set_chapters(chapters)
         kept = [source.streams[index] for index in [*self._copied, *self._transcoded]]
         # The pictures are demuxed too, so that a sparse subtitle track cannot run the source far ahead.
-        self._packets: Iterator[av.Packet] = source.demux([pictures, *kept]) if kept else iter(())
+        self._packets: Iterator[av.Packet[Any]] = source.demux([pictures, *kept]) if kept else iter(())
 
     def copy_until(self, time_s: Fraction | None) -> None:
         """Write packets until the source passes `time_s` (None: its end), so that the file stays interleaved."""
@@ -60,7 +61,8 @@ class OtherTracks:
         elif isinstance(track, av.AudioStream) and track.codec_context:
             encoder = "libopus" if path.suffix.lower() == ".webm" else "aac"
             layout = av.AudioLayout(f"{track.channels}c")  # the usual layout for this many channels
-            added = self._transcoded[track.index] = self._output.add_stream(encoder, _TRANSCODED_RATE, layout=layout)
+            added = self._output.add_stream(encoder, _TRANSCODED_RATE, layout=layout)
+            self._transcoded[track.index] = cast(av.AudioStream, added)
             added.codec_context.bit_rate = _BITS_PER_CHANNEL * track.channels
             warn(f"A {path.suffix} file cannot hold {named}, so it is transcoded with {encoder}.")
         else:

@@ -1,5 +1,6 @@
 """Between FFmpeg's frames and float RGB, with no pass through 8-bit RGB."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import av
@@ -44,7 +45,7 @@ def from_pixels(
     frame: Frame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int
 ) -> av.VideoFrame:
     bits = bits_of(layout)
-    codes = cv2.transform(np.clip(as_rgb(frame.pixels), 0, 1), colour.rgb_to_codes(bits))
+    codes = np.asarray(cv2.transform(np.clip(as_rgb(frame.pixels), 0, 1), colour.rgb_to_codes(bits)), np.float32)
     codes += 0.5
     values = list(cv2.split(np.minimum(codes, 2**bits - 1).astype(np.uint8 if bits == 8 else np.uint16)))
     if has_alpha(layout):
@@ -85,4 +86,5 @@ def _resample(
 
 def _planes(frame: av.VideoFrame) -> list[NDArray[Any]]:
     dtype = np.uint8 if bits_of(frame.format) == 8 else np.uint16
-    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes]
+    planes: Sequence[Any] = frame.planes  # buffers, though PyAV's annotations do not say so
+    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in planes]

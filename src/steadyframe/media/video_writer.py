@@ -72,7 +72,7 @@ class _PictureTrack:
 
     def write(self, frame: Frame | None) -> None:
         """None flushes the encoder."""
-        for packet in self._stream.encode(frame and self._convert(frame)):
+        for packet in self._stream.encode(self._convert(frame) if frame else None):
             # Encoders forget durations, and the last one decides how long the video is.
             packet.duration = self._durations.pop(packet.pts or 0, 0)
             self._output.mux(packet)

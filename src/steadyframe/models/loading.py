@@ -45,7 +45,8 @@ def load(
         container, files = read_weights(Path(weights), network.float()), (*files, Path(weights))
     elif container is None and any(p.dtype != torch.float32 for p in network.parameters()):
         container = plain_weights(network)  # remembers the precision to save in
-    return Model(network.float(), conventions, container, files).eval()
+    origin = None if isinstance(model, nn.Module) else factory.absolute(os.fspath(model))
+    return Model(network.float(), conventions, container, files, origin).eval()
 
 
 def save(model: nn.Module, path: PathLike, *, force: bool = False) -> None:

@@ -31,7 +31,7 @@ class Container(Protocol):
 class Model(nn.Module):
     """Takes (B, 1 or 3, H, W) RGB in 0..1 at any size, and gives (B, C, H x scale, W x scale) on the same terms.
 
-    `network` is the user's own module. `steadyframe.load` makes these.
+    `network` is the user's own module. `steadyframe.load` makes these, and notes in `origin` what it was given.
     """
 
     def __init__(
@@ -40,9 +40,11 @@ class Model(nn.Module):
         conventions: Conventions,
         container: Container | None = None,
         files: tuple[Path, ...] = (),
+        origin: str | None = None,
     ) -> None:
         super().__init__()
         self.network, self.conventions, self.container, self.files = network, conventions, container, files
+        self.origin = origin
         first_filter = next((weight for weight in network.parameters() if weight.ndim == 4), None)
         likely_channels = 1 if first_filter is not None and first_filter.shape[1] == 1 else 3
         with evaluating(network):

@@ -22,6 +22,13 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     return torch.device(name or best or "cpu")
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device has instructions for it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def working_copy(model: nn.Module, device: torch.device) -> Model:
     """A float32 copy in eval mode, so that the caller's model is never moved or changed."""
     working = as_model(copy_of(model).float() if isinstance(model, nn.Module) else model).eval().to(device)

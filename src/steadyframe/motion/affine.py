@@ -50,7 +50,7 @@ class Motion:
 
     def draw(self, count: int, size: tuple[int, int], generator: torch.Generator | None) -> Tensor:
         """`count` matrices for images of this size."""
-        unit = torch.rand(count, 6, generator=generator, device=generator and generator.device) * 2 - 1
+        unit = torch.rand(count, 6, generator=generator, device=generator.device if generator else None) * 2 - 1
         return affine_matrix(
             unit[:, 0:2] * self.shift_px,
             unit[:, 2] * math.radians(self.rotation_deg),

@@ -17,7 +17,7 @@ def is_cut(guide: Array, other: Array, flow: Array) -> bool:
     shrink = max(1, max(height, width) // _THUMBNAIL_WIDTH)
     size = (max(2, width // shrink), max(2, height // shrink))
     # A dense flow can bend any picture toward any other, so only its broad motion is allowed to explain the change.
-    broad = np.asarray(cv2.GaussianBlur(resized(flow, size) / np.float32(shrink), (0, 0), 3))
+    broad = np.asarray(cv2.GaussianBlur(resized(flow, size) / np.float32(shrink), (0, 0), 3), np.float32)
     here = resized(guide, size)
     there = pull(resized(other, size), broad)
     a, b = (picture - cv2.GaussianBlur(picture, (0, 0), 3) for picture in (here, there))

@@ -34,7 +34,7 @@ def estimate_flow(guide: Array, other: Array) -> Array:
     search.setGradientDescentIterations(12)
     search.setVariationalRefinementDelta(15)
     search.setVariationalRefinementGamma(5)
-    return np.asarray(search.calc(_grey_bytes(guide), _grey_bytes(other), None), np.float32)  # type: ignore[call-overload]
+    return np.asarray(search.calc(_grey_bytes(guide), _grey_bytes(other), None), np.float32)
 
 
 def stays_visible(flow: Array, reverse: Array) -> NDArray[np.bool_]:
@@ -47,7 +47,7 @@ def stays_visible(flow: Array, reverse: Array) -> NDArray[np.bool_]:
 def stays_inside(flow: Array, margin_px: float) -> NDArray[np.bool_]:
     height, width = flow.shape[:2]
     last = (width - 1 - margin_px, height - 1 - margin_px)
-    return cv2.inRange(flow + _grid(height, width), (margin_px, margin_px), last) > 0  # type: ignore[call-overload]
+    return cv2.inRange(flow + _grid(height, width), (margin_px, margin_px), last) > 0
 
 
 def pull(pixels: Array, flow: Array, interpolation: int = cv2.INTER_CUBIC) -> Array:
@@ -57,7 +57,7 @@ def pull(pixels: Array, flow: Array, interpolation: int = cv2.INTER_CUBIC) -> Ar
         stretch = np.diag([width / flow.shape[1], height / flow.shape[0]])
         flow = resized(np.asarray(cv2.transform(flow, stretch)), (width, height))
     positions = flow + _grid(height, width)
-    return np.atleast_3d(cv2.remap(pixels, positions, None, interpolation, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+    return np.atleast_3d(cv2.remap(pixels, positions, None, interpolation, borderMode=cv2.BORDER_REPLICATE))
 
 
 def resized(pixels: Array, size: tuple[int, int]) -> Array:

@@ -1,6 +1,5 @@
 """The report's pictures."""
 
-import io
 from collections.abc import Sequence
 
 import matplotlib
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from steadyframe.workflows.preview import Preview
 from steadyframe.workflows.training.record import CurvePoint
+from steadyframe.workflows.trials.plot import as_png
 
 Picture = NDArray[np.uint8]
 
@@ -57,9 +57,7 @@ def training_curve(curve: Sequence[CurvePoint]) -> bytes:
             axes.legend(frameon=False, fontsize=8)
     if any(point.reconstruction > 0 for point in curve):
         figure.axes[0].set_yscale("log")
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
-    return buffer.getvalue()
+    return as_png(figure)
 
 
 def overview(preview: Preview) -> bytes:
@@ -73,6 +71,4 @@ def overview(preview: Preview) -> bytes:
         row[0].set_ylabel(panel.label, fontsize=13)
     for axes, title in zip(grid[0], ["A frame", "Where it flickers", "One row of pixels, over time"], strict=True):
         axes.set_title(title)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
-    return buffer.getvalue()
+    return as_png(figure)

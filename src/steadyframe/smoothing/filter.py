@@ -72,13 +72,11 @@ class _Shot:
         for index, frame in reversed(list(enumerate(self.waiting))):
             estimate = _transform(frame.processed, np.column_stack([np.diag(gains[index]), offsets[index]]))
             estimate -= _explained(frame.source, frame.processed, response)
-            weight = np.ones((1, 1, 1), np.float32)
+            weight: Array = np.ones((1, 1, 1), np.float32)
             if later and later[0].link:
                 flow, trust = later[0].link.ahead
-                spring, worth = (
-                    self._stiffness * trust,
-                    pull(resized(later[2], flow.shape[1::-1]), flow, cv2.INTER_LINEAR),
-                )
+                spring: Array = self._stiffness * trust
+                worth = pull(resized(later[2], flow.shape[1::-1]), flow, cv2.INTER_LINEAR)
                 carried = spring * worth / (spring + worth)
                 estimate = _blend(estimate, np.ones_like(carried), pull(later[1], flow), carried)
                 weight = 1 + carried

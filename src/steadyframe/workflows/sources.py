@@ -1,5 +1,6 @@
 """Sort the paths that a user gives into videos and images."""
 
+import hashlib
 import itertools
 import os
 from collections.abc import Iterable, Sequence
@@ -58,6 +59,11 @@ def clips_and_stills(paths: Paths) -> tuple[list[Clip], list[Path]]:
         else:
             stills += members
     return clips, stills
+
+
+def fingerprint_files(files: Iterable[Path]) -> str:
+    """The same after their folder has moved, and different if a file is added, removed or resized."""
+    return hashlib.sha256(repr([(path.name, path.stat().st_size) for path in files]).encode()).hexdigest()
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:

@@ -36,6 +36,11 @@ def source_file(spec: str) -> tuple[Path, ...]:
     return (Path(where),) if where.endswith(".py") else ()
 
 
+def absolute(spec: str) -> str:
+    """A model file or a factory, named so that it is found from any working folder."""
+    return str(Path(spec).absolute()) if source_file(spec) or Path(spec).exists() else spec
+
+
 def import_callable(spec: str) -> Callable[..., Any]:
     """Errors raised by the user's code as it is imported pass through untouched."""
     where, _, name = spec.rpartition(":")

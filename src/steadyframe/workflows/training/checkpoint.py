@@ -6,6 +6,7 @@ settings and the fingerprints of the model and the images; and `state`, with `ne
 
 import hashlib
 import io
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,15 @@ from torch import nn
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.models.formats.weights import read_content
-from steadyframe.outputs import write_file
+from steadyframe.models.model import Model
+from steadyframe.outputs import differences, write_file
+from steadyframe.regularize.single_frame_loss import ImageFunction
+from steadyframe.workflows.sources import fingerprint_files
+from steadyframe.workflows.training.examples import Examples
+from steadyframe.workflows.training.settings import Settings
 
 _FORMAT = "steadyframe checkpoint"
 _VERSION = 1
-_FINGERPRINTS = ("model", "images")
 
 
 class Checkpoint:
@@ -46,20 +51,26 @@ def _read(path: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
         raise SteadyframeError(f"{path} is not a steadyframe checkpoint. Move it, or choose another output.")
     if content["version"] > _VERSION:
         raise SteadyframeError(f"The checkpoint {path} is from a newer steadyframe. Upgrade to resume it. {afresh}")
-    differences = [
-        f"the {name} differed" if name in _FINGERPRINTS else f"{name} was {then} and is now {identity.get(name)}"
-        for name, then in content["identity"].items()
-        if identity.get(name) != then
-    ]
-    if differences:
-        raise SteadyframeError(
-            f"Cannot resume from {path}: {'; '.join(differences)}. Repeat the earlier command to resume. {afresh}"
-        )
+    if changed := differences(content["identity"], identity):
+        raise SteadyframeError(f"Cannot resume from {path}: {changed}. Repeat the earlier command to resume. {afresh}")
     return content["state"]
 
 
-def fingerprint(network: nn.Module) -> str:
+def identity_of(
+    model: nn.Module, examples: Examples, degrade: ImageFunction | None, settings: Settings
+) -> dict[str, Any]:
+    """All that a run's result depends on."""
+    return {
+        **asdict(settings),
+        **(asdict(model.conventions) if isinstance(model, Model) else {}),
+        "degrade": degrade and getattr(degrade, "__name__", type(degrade).__name__),
+        "model": _fingerprint(model),
+        "images": fingerprint_files(examples.files),
+    }
+
+
+def _fingerprint(network: nn.Module) -> str:
     digest = hashlib.sha256()
     for name, weight in network.named_parameters():
-        digest.update(name.encode() + weight.detach().cpu().numpy().tobytes())
+        digest.update(name.encode() + weight.detach().cpu().float().numpy().tobytes())
     return digest.hexdigest()

@@ -1,6 +1,5 @@
 """The images to train on and to hold out. Only their names are kept in memory."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,7 +26,7 @@ class Example:
 
     def read(self) -> tuple[Pixels, Pixels | None]:
         pixels = self.read_frame() if self.read_frame else read_still(self.path).frame.pixels
-        return as_rgb(pixels), self.target and read_still(self.target).frame.pixels
+        return as_rgb(pixels), read_still(self.target).frame.pixels if self.target else None
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,6 @@ class Examples:
     @property
     def files(self) -> list[Path]:
         return [path for one in self.training + self.held_out for path in (one.path, one.target) if path]
-
-    def fingerprint(self) -> str:
-        """The same after the folder has moved, and different if an image is added, removed or resized."""
-        return hashlib.sha256(repr([(path.name, path.stat().st_size) for path in self.files]).encode()).hexdigest()
 
 
 def find_examples(sources: Paths, targets: PathLike | None) -> Examples:

@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import torch
@@ -20,7 +19,7 @@ from steadyframe.progress import OnProgress
 from steadyframe.regularize.single_frame_loss import ImageFunction
 from steadyframe.workflows.sources import Paths
 from steadyframe.workflows.training import loop
-from steadyframe.workflows.training.checkpoint import Checkpoint, fingerprint
+from steadyframe.workflows.training.checkpoint import Checkpoint, identity_of
 from steadyframe.workflows.training.examples import find_examples
 from steadyframe.workflows.training.record import CurvePoint, Plan, Training
 from steadyframe.workflows.training.settings import Settings
@@ -53,14 +52,7 @@ class Job:
         self.examples = find_examples(sources, targets)
         if checkpoint is not None:
             check_output(checkpoint, force=True)
-            identity = {
-                **asdict(settings),
-                **(asdict(model.conventions) if isinstance(model, Model) else {}),
-                "degrade": degrade and getattr(degrade, "__name__", type(degrade).__name__),
-                "model": fingerprint(model),
-                "images": self.examples.fingerprint(),
-            }
-            self._checkpoint = Checkpoint(checkpoint, identity)
+            self._checkpoint = Checkpoint(checkpoint, identity_of(model, self.examples, degrade, settings))
         self.fabric = loop.launch(choose_device(device), settings.devices)
         with self._contained(settings.seed):
             self.setup = set_up(model, self.examples, degrade, settings, self.fabric.device)
@@ -93,7 +85,7 @@ class Job:
             held_out_images=len(self.examples.held_out),
             flickers=setup.held_out.flickers,
             device=str(self.fabric.device),
-            precision="bfloat16" if setup.student.bfloat16 else "float32",
+            precision="bfloat16" if setup.student.reduced else "float32",
             seconds_per_step=seconds,
             steps=steps,
             minutes=steps * seconds / 60,

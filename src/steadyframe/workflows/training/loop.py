@@ -3,14 +3,13 @@
 import contextlib
 import time
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.fabric import Fabric
-from lightning.fabric.plugins.environments import LightningEnvironment
-from lightning.fabric.strategies import DDPStrategy
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.strategies.ddp import DDPStrategy
 from torch import nn
 
 from steadyframe.errors import SteadyframeError
@@ -94,7 +93,7 @@ def train(setup: Setup, fabric: Fabric, checkpoint: Checkpoint | None, on_progre
             position.losses.append((terms.reconstruction.item(), terms.regularization.item()))
             done = settings.share_done(position.step, position.seconds)
             if not torch.nn.utils.get_total_norm([weight.detach() for weight in network.parameters()]).isfinite():
-                _give_up(position.step, setup.learning_rate, checkpoint and checkpoint.path)
+                _give_up(position.step, setup.learning_rate, checkpoint)
 
             due = len(position.losses) >= _STEPS_BETWEEN_CHECKS and done - position.checked_share >= 1 / _CHECKS
             if due or done >= 1:
@@ -127,9 +126,9 @@ def _check(setup: Setup, fabric: Fabric, position: Position, done: float) -> Non
         position.alpha = next_alpha(position.alpha, now, settings.detail_to_keep, flickers=setup.held_out.flickers)
 
 
-def _give_up(step: int, learning_rate: float, checkpoint: Path | None) -> None:
+def _give_up(step: int, learning_rate: float, checkpoint: Checkpoint | None) -> None:
     if checkpoint:  # resuming would only fail again
-        checkpoint.unlink(missing_ok=True)
+        checkpoint.path.unlink(missing_ok=True)
     raise SteadyframeError(
         f"The loss or its gradient became NaN or infinite at step {step}, so no weights were written. "
         f"Check --range, then try --learning-rate {learning_rate / 10:.1g} and --precision float32."

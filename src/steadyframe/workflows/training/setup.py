@@ -28,12 +28,12 @@ _FULL_RATE_FLICKER = 0.1
 class AtPrecision(nn.Module):
     """Autocast for the model alone. Fabric's own would round the warped inputs too, and with them the motion."""
 
-    def __init__(self, model: Model, bfloat16: bool) -> None:
+    def __init__(self, model: Model, reduced: bool) -> None:
         super().__init__()
-        self.model, self.bfloat16 = model, bfloat16
+        self.model, self.reduced = model, reduced
 
     def forward(self, image: Tensor) -> Tensor:
-        with torch.autocast(image.device.type, torch.bfloat16) if self.bfloat16 else contextlib.nullcontext():
+        with torch.autocast(image.device.type, torch.bfloat16) if self.reduced else contextlib.nullcontext():
             return self.model(image)
 
 

@@ -8,6 +8,7 @@ from torch.nn.modules.dropout import _DropoutNd
 from steadyframe.errors import SteadyframeError, warn
 from steadyframe.metrics.perception import Signal
 from steadyframe.models.model import Model
+from steadyframe.models.placement import has_bfloat16
 
 _FROZEN_LAYERS = (_NormBase, _DropoutNd, nn.RReLU)
 _TOLERABLE_ROUNDING = 0.03
@@ -43,17 +44,12 @@ def enter_training_mode(model: Model, images: Tensor) -> tuple[int, int]:
 
 def bfloat16_is_safe(model: Model, images: Tensor, signal: Signal, flicker: float) -> bool:
     """Whether the device is faster in bfloat16, and its rounding is small beside the flicker to be removed."""
-    device = images.device.type
-    if device == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    if not native or isinstance(model.network, torch.jit.ScriptModule):
+    if not has_bfloat16(images.device) or isinstance(model.network, torch.jit.ScriptModule):
         return False
     with torch.no_grad():
         exact = model(images)
         try:
-            with torch.autocast(device, torch.bfloat16):
+            with torch.autocast(images.device.type, torch.bfloat16):
                 rounded = model(images)
         except (RuntimeError, TypeError):  # it has an operation with no bfloat16 form
             return False

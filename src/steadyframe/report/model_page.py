@@ -1,14 +1,13 @@
-"""The report: one HTML file that needs nothing else."""
+"""The report on a model: before and after, where it flickers, and the figures."""
 
-import base64
 from pathlib import Path
 
 import cv2
-import jinja2
 
 from steadyframe.errors import require
-from steadyframe.outputs import check_output, write_file
+from steadyframe.outputs import check_output
 from steadyframe.report import figures
+from steadyframe.report.html import data_url, write_html
 from steadyframe.workflows.measurement import Measurement, comparison_rows
 from steadyframe.workflows.preview import Preview
 from steadyframe.workflows.training.record import Training
@@ -26,11 +25,10 @@ def check_report(path: Path, *, force: bool) -> None:
 def write_report(
     path: Path, title: str, preview: Preview, measurement: Measurement, training: Training | None = None
 ) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("steadyframe", "report"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
     height, width = preview.panels[0].flicker.shape
-    page = environment.get_template("page.html").render(
+    write_html(
+        path,
+        "model.html",
         title=title,
         preview=preview,
         width=width,
@@ -43,14 +41,9 @@ def write_report(
         measurement=measurement,
         headline=comparison_rows(measurement.comparison) if measurement.comparison else [],
         training=training,
-        curve=training and _data_url(figures.training_curve(training.curve), "png"),
+        curve=training and data_url(figures.training_curve(training.curve), "png"),
     )
-    write_file(path, page.encode(errors="replace"))
 
 
 def _embedded(picture: figures.Picture) -> str:
-    return _data_url(cv2.imencode(".jpg", picture[..., ::-1], _JPEG)[1].tobytes(), "jpeg")
-
-
-def _data_url(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return data_url(cv2.imencode(".jpg", picture[..., ::-1], _JPEG)[1].tobytes(), "jpeg")

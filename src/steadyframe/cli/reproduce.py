@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from steadyframe.cli import options, terminal
+
+
+def reproduce(
+    experiment: Annotated[str, Argument(help="colorization, hdr, cifar, edges or gestures.")],
+    out: options.ResultsOut,
+    scale: Annotated[str, Option(help="smoke (seconds), small (minutes on two cores) or paper.")] = "small",
+    data: Annotated[Path | None, Option(help="The data's folder. All but cifar can do without.")] = None,
+    seeds: Annotated[int | None, Option(help="Trainings of each kind. By default, the scale's own.")] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    dry_run: options.DryRun = False,
+    device: options.Device = None,
+    json: options.Json = False,
+) -> None:
+    """Rerun one of the papers' experiments, and say which of its claims hold."""
+    with terminal.working(resumable=True) as on_progress:
+        from steadyframe.experiments.reproduce import reproduce
+        from steadyframe.workflows.trials.cluster import Cluster
+
+        result = reproduce(
+            experiment,
+            out,
+            scale=scale,
+            data=data,
+            seeds=seeds,
+            cluster=Cluster(workers, scheduler),
+            device=device,
+            dry_run=dry_run,
+            on_progress=on_progress,
+        )
+    terminal.show(result, json)

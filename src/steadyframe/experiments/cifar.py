@@ -1,0 +1,161 @@
+"""The second paper's Table 2: CIFAR-10 classifiers whose filters are learned on pixels or on frames."""
+
+import functools
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.experiments.cifar_networks import NETWORKS
+from steadyframe.experiments.claims import best_rates, exceeds, is_below, lookup, ratio_within
+from steadyframe.experiments.experiment import Task, up_and_down
+from steadyframe.experiments.parts import random_crop
+from steadyframe.models.placement import has_bfloat16
+from steadyframe.report.experiment_page import Claim, Conclusions
+from steadyframe.steerable import to_frames
+from steadyframe.workflows.trials.plot import bars
+from steadyframe.workflows.trials.summary import Row
+from steadyframe.workflows.trials.trial import Arm, Findings
+
+_RECORD = 1 + 3 * 32 * 32
+_PAPER_RATE = 0.1
+_FRAMES = {"image frame": ("gaussian", "framelet"), "naive frame": "monomial", "orthogonal": "orthogonal"}
+_TABLE_2 = {  # errors in percent: pixel, image frame, naive frame
+    "ResNet-20": (7.85, 7.61, 8.97),
+    "ResNet-56": (6.68, 6.08, 7.30),
+    "ResNet-110": (5.84, 5.34, 6.96),
+    "DenseNet-40": (5.28, 4.99, 6.39),
+    "DenseNet-100": (4.16, 3.78, 5.21),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    steps: int
+    seeds: int
+    networks: tuple[str, ...]
+    pixel_rates: tuple[float, ...]
+    batch: int
+    judged_images: int
+    stepped_rate: bool = False
+
+
+_SIZES = {
+    "smoke": Size(steps=1, seeds=1, networks=tuple(NETWORKS), pixel_rates=(0.1,), batch=2, judged_images=4),
+    "small": Size(
+        steps=800, seeds=3, networks=("ResNet-20",), pixel_rates=(0.03, 0.1, 0.3), batch=64, judged_images=10_000
+    ),
+    "paper": Size(
+        steps=164 * 50_000 // 64,
+        seeds=3,
+        networks=tuple(NETWORKS),
+        pixel_rates=(0.03, 0.1, 0.3),
+        batch=64,
+        judged_images=10_000,
+        stepped_rate=True,
+    ),
+}
+
+
+class Cifar:
+    def __init__(self, scale: str, data: Path | None) -> None:
+        layout = "the binary version of CIFAR-10: data_batch_1.bin onward, and test_batch.bin"
+        if data is None:
+            raise SteadyframeError(f"cifar needs --data, a folder with {layout}.")
+        self.size = _SIZES[scale]
+        folder = data / "cifar-10-batches-bin" if (data / "cifar-10-batches-bin").is_dir() else data
+        self.files = (*sorted(folder.glob("data_batch_*.bin")), folder / "test_batch.bin")
+        if len(self.files) < 2 or not self.files[-1].is_file():
+            raise SteadyframeError(f"{data} does not hold {layout}. Give the folder that does.")
+        for path in self.files:
+            if path.stat().st_size % _RECORD or path.stat().st_size < 10 * _RECORD:
+                raise SteadyframeError(f"{path} is cut short, or is no CIFAR-10 batch. Download it again.")
+
+    def arms(self) -> list[Arm]:
+        bases = [*(("pixel", rate) for rate in self.size.pixel_rates), *((name, _PAPER_RATE) for name in _FRAMES)]
+        pairs = itertools.product(self.size.networks, bases)
+        return [{"network": network, "basis": basis, "rate": rate} for network, (basis, rate) in pairs]
+
+    def task(self, arm: Arm, seed: int, device: torch.device) -> Task:
+        size, (images, labels), test = self.size, _read(self.files[:-1]), _read(self.files[-1:])
+        trained = len(labels) - len(labels) // 10
+        model = NETWORKS[str(arm["network"])]()
+        if arm["basis"] != "pixel":
+            model = to_frames(model, frame=_FRAMES[str(arm["basis"])])
+        model.to(device)
+
+        def logits(batch: Tensor) -> Tensor:
+            with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+                return model(batch.to(device, memory_format=torch.channels_last)).float()
+
+        def loss() -> Tensor:
+            chosen = torch.randint(trained, (size.batch,))
+            crops = [random_crop(image, 32) for image in F.pad(_standardized(images[chosen]), (4,) * 4)]
+            return F.cross_entropy(logits(torch.stack(crops)), labels[chosen].to(device))
+
+        def error(images: Tensor, labels: Tensor) -> float:
+            guesses = [logits(_standardized(some)).argmax(1).cpu() for some in images[: size.judged_images].split(100)]
+            return 100 * float((torch.cat(guesses) != labels[: size.judged_images]).float().mean())
+
+        return Task(
+            model=model,
+            optimizer=torch.optim.SGD(model.parameters(), float(arm["rate"]), momentum=0.9, weight_decay=1e-4),
+            loss=loss,
+            judge=lambda: Findings(
+                {"error": error(*test), "validation_error": error(images[trained:], labels[trained:])}
+            ),
+            schedule=_stepped if size.stepped_rate else up_and_down,
+        )
+
+    def conclude(self, rows: list[Row]) -> Conclusions:
+        count = sum(path.stat().st_size for path in self.files[:-1]) // _RECORD
+        return Conclusions(
+            title="CIFAR-10 on frames",
+            material=f"{count} training images of CIFAR-10 (Krizhevsky 2009), of which a tenth is for validation.",
+            method="Errors are in percent. Every basis starts from the same filters and trains by SGD at the paper's "
+            "rate. Pixels are also tried at other rates, and the validation images choose among those.",
+            claims=[claim for network in self.size.networks for claim in _claims(rows, network)],
+            plot=bars(rows, "error"),
+        )
+
+
+def _claims(rows: list[Row], network: str) -> list[Claim]:
+    error, cost = (functools.partial(lookup(rows, name), network=network) for name in ("error", "step_ms"))
+    pixel, image, naive = _TABLE_2[network]
+    plain, framed = error(basis="pixel", rate=_PAPER_RATE), error(basis="image frame")
+    tuned = lookup(best_rates(rows, "validation_error"), "error")(network=network, basis="pixel")
+    return [
+        is_below(f"{network}: the image frame beats pixels", f"{image} against {pixel}", framed, plain),
+        is_below(f"{network}: it also beats pixels at their best rate", "not tested", framed, tuned),
+        exceeds(
+            f"{network}: the naive frame loses to pixels", f"{naive} against {pixel}", error(basis="naive frame"), plain
+        ),
+        exceeds(f"{network}: orthogonal polynomials lose to pixels", "by about 3", error(basis="orthogonal"), plain),
+        ratio_within(
+            f"{network}: a frame takes no longer (ms)",
+            "the same",
+            cost(basis="image frame"),
+            cost(basis="pixel"),
+            0,
+            1.1,
+        ),
+    ]
+
+
+@functools.lru_cache(maxsize=2)
+def _read(files: tuple[Path, ...]) -> tuple[Tensor, Tensor]:
+    records = torch.from_numpy(np.concatenate([np.fromfile(path, np.uint8) for path in files])).view(-1, _RECORD)
+    return records[:, 1:].unflatten(1, (3, 32, 32)), records[:, 0].long()
+
+
+def _standardized(images: Tensor) -> Tensor:
+    return (images - 121.0) / 64
+
+
+def _stepped(done: float) -> float:
+    return 1 if done < 0.5 else 0.1 if done < 0.75 else 0.01

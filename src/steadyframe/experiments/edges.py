@@ -1,0 +1,161 @@
+"""The second paper's figure 4: edge detection on random blobs."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from skimage import feature, filters
+from torch import Tensor, nn
+
+from steadyframe.baselines import DynamicFilterConv2d
+from steadyframe.errors import require
+from steadyframe.experiments.claims import best_rates, is_below, lookup
+from steadyframe.experiments.experiment import Task, angle_as_hue, picture_grid
+from steadyframe.motion.bands import blur
+from steadyframe.report.experiment_page import Conclusions
+from steadyframe.steerable import DynamicSteerableConv2d, Frame
+from steadyframe.workflows.trials.plot import bars
+from steadyframe.workflows.trials.summary import Row
+from steadyframe.workflows.trials.trial import Arm, Findings
+
+_SIDE_PX = 64
+_MARGIN_PX = 3
+_WIDTH = 16
+_FILTERS = 2
+_MODELS = ("autoencoder", "DFN", "Frame-DFN", "DSFN")
+_SOBEL_SIGMA = 0.8493  # at which the 3x3 frame is Sobel's filter
+
+
+@dataclass(frozen=True)
+class SetUp:
+    kernel_px: int
+    sigma: float
+    label: Callable[..., np.ndarray] = filters.sobel
+    binary: bool = False
+
+
+_SET_UPS = {
+    "Sobel frame 3x3": SetUp(3, _SOBEL_SIGMA),
+    "other frame 3x3": SetUp(3, 0.6),
+    "frame 5x5": SetUp(5, 0.8),
+    "binary blobs 5x5": SetUp(5, 0.8, binary=True),
+    "Canny labels 5x5": SetUp(5, 0.8, feature.canny),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    steps: int
+    seeds: int
+    rates: tuple[float, ...]
+    images: int
+    batch: int
+
+
+_SIZES = {
+    "smoke": Size(steps=3, seeds=1, rates=(0.01,), images=4, batch=1),
+    "small": Size(steps=800, seeds=3, rates=(0.01, 0.03), images=200, batch=1),
+    "paper": Size(steps=20_000, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), images=5000, batch=16),
+}
+
+
+class Edges:
+    files: tuple[Path, ...] = ()
+
+    def __init__(self, scale: str, data: Path | None) -> None:
+        require(data is None, "--data", str(data), "left out for edges, which generates its images as the paper did")
+        self.size = _SIZES[scale]
+
+    def arms(self) -> list[Arm]:
+        choices = itertools.product(_SET_UPS, _MODELS, self.size.rates)
+        return [{"set-up": set_up, "model": model, "rate": rate} for set_up, model, rate in choices]
+
+    def task(self, arm: Arm, seed: int, device: torch.device) -> Task:
+        size, set_up = self.size, _SET_UPS[str(arm["set-up"])]
+        training, validation, test = (
+            _blobs(set_up, count, part).to(device) for part, count in enumerate([size.images, 16, 32])
+        )
+        model = _model(str(arm["model"]), set_up).to(device)
+
+        def mean_square_error(pairs: Tensor) -> Tensor:
+            return _inner(model(pairs[:, :1]) - pairs[:, 1:]).square().mean()
+
+        def judge() -> Findings:
+            errors = {"rmse": test, "validation_rmse": validation}
+            figures = {name: 255 * float(mean_square_error(pairs).sqrt()) for name, pairs in errors.items()}
+            if seed or arm["rate"] != size.rates[-1] or not isinstance(model, DynamicSteerableConv2d):
+                return Findings(figures)
+            return Findings(figures, {f"DSFN, {arm['set-up']}": _picture(model, test[:1])})
+
+        return Task(
+            model=model,
+            optimizer=torch.optim.Adam(model.parameters(), float(arm["rate"])),
+            loss=lambda: mean_square_error(training[torch.randint(size.images, (size.batch,))]),
+            judge=judge,
+        )
+
+    def conclude(self, rows: list[Row]) -> Conclusions:
+        best, first = best_rates(rows, "validation_rmse"), next(iter(_SET_UPS))
+
+        def rmse(set_up: str, *models: str) -> list[Row]:
+            return [row for row in best if row.arm["set-up"] == set_up and row.arm["model"] in models]
+
+        at_first = lookup(rmse(first, *_MODELS), "rmse")
+        claims = [
+            is_below(f"{first}: the {better} beats the {worse}", paper, at_first(model=better), at_first(model=worse))
+            for better, worse, paper in [
+                ("DFN", "autoencoder", "5.669 against 18.034"),
+                ("Frame-DFN", "DFN", "substantially"),
+            ]
+        ]
+        for set_up in _SET_UPS:
+            rivals = [row.figures["rmse"] for row in rmse(set_up, *_MODELS[:-1])]
+            ours, rival = lookup(rmse(set_up, "DSFN"), "rmse")(), min(rivals, key=lambda one: one.mean, default=None)
+            claims.append(is_below(f"{set_up}: the DSFN beats the best baseline", "0.778 against 5.669", ours, rival))
+        return Conclusions(
+            title="Edge detection",
+            material=f"Generated blobs of {_SIDE_PX}x{_SIDE_PX}, labelled by scikit-image's Sobel or Canny filter.",
+            method="Errors are RMS, on a scale of 255. Each model takes the learning rate that did best on validation "
+            "images. In the first set-up the frame is the filter that made the labels, which flatters the DSFN.",
+            claims=claims,
+            plot=bars(best, "rmse", logarithmic=True),
+        )
+
+
+def _model(name: str, set_up: SetUp) -> nn.Module:
+    """Each has two input filters, or the first-order frame, and then three 1x1 layers."""
+    size = set_up.kernel_px
+    if name == "DSFN":
+        layer = DynamicSteerableConv2d(1, 1, size, order=1, sigma=set_up.sigma, group="rotation-scale")
+        nn.init.zeros_(layer.weight)
+        return layer
+    if name == "autoencoder":
+        hidden = [nn.Conv2d(_FILTERS, _WIDTH, 1), nn.SiLU(), nn.Conv2d(_WIDTH, _WIDTH, 1), nn.SiLU()]
+        return nn.Sequential(nn.Conv2d(1, _FILTERS, size, padding="same"), *hidden, nn.Conv2d(_WIDTH, 1, 1))
+    atoms = Frame.named("gauss-hermite", size, order=1, sigma=set_up.sigma).atoms
+    return DynamicFilterConv2d(1, 1, size, input_filters=atoms if name == "Frame-DFN" else _FILTERS)
+
+
+@functools.lru_cache(maxsize=3 * len(_SET_UPS))
+def _blobs(set_up: SetUp, count: int, seed: int) -> Tensor:
+    """(N, 2, H, W): each image and its label."""
+    field = blur(torch.randn(count, 1, _SIDE_PX, _SIDE_PX, generator=torch.Generator().manual_seed(seed)), 4)
+    images = (field > 0).float() if set_up.binary else torch.sigmoid(6 * field / field.std())
+    labels = torch.from_numpy(np.stack([set_up.label(image[0].numpy()) for image in images]))
+    return torch.cat([images, labels[:, None].float()], 1)
+
+
+def _inner(image: Tensor) -> Tensor:
+    """Without the border, where the labels and the models pad differently."""
+    return image[..., _MARGIN_PX:-_MARGIN_PX, _MARGIN_PX:-_MARGIN_PX]
+
+
+def _picture(layer: DynamicSteerableConv2d, pair: Tensor) -> str:
+    image, label = pair.chunk(2, 1)
+    angle = torch.as_tensor(layer.estimate_pose(image).angle_rad)
+    panels = [image[0], label[0], layer(image)[0], angle_as_hue(angle[0, 0], label[0, 0])]
+    return picture_grid({"": [_inner(panel) for panel in panels]}, ["input", "label", "prediction", "pose, as hue"])

@@ -1,0 +1,159 @@
+"""The second paper's Table 3: small-data video classification with a convolutional LSTM."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from steadyframe.baselines import ConvLSTM, SpatialTransformer
+from steadyframe.experiments.claims import exceeds, is_below, lookup
+from steadyframe.experiments.experiment import Task, angle_as_hue, picture_grid
+from steadyframe.experiments.gesture_videos import Video, find_videos, generated_videos, read_video
+from steadyframe.report.experiment_page import Conclusions
+from steadyframe.steerable import DynamicSteerableConv2d
+from steadyframe.workflows.trials.plot import bars
+from steadyframe.workflows.trials.summary import Row
+from steadyframe.workflows.trials.trial import Arm, Findings
+
+_TABLE_3 = {"1 layer": 35.42, "2 layers": 39.31, "DSFN": 62.18, "rotation-scale STN": 21.34, "affine STN": 12.21}
+_CAMBRIDGE_SPLIT = (750, 50, 100)
+_MAPS, _STEERED_MAPS = 10, 4
+_SPAN = 0.6
+"""The share of a video over which one sample's frames are spread."""
+_FOLDS = 3
+_TEST_STARTS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    steps: int
+    seeds: int
+    side_px: int
+    frames: int
+    batch: int
+
+
+_SIZES = {
+    "smoke": Size(steps=2, seeds=1, side_px=16, frames=3, batch=2),
+    "small": Size(steps=200, seeds=6, side_px=32, frames=8, batch=8),
+    "paper": Size(steps=5000, seeds=10, side_px=100, frames=20, batch=16),
+}
+
+
+class Recognizer(nn.Module):
+    """A front end on each frame, then LSTM layers with batch norm, then one dense layer on the last hidden map."""
+
+    def __init__(self, name: str, side_px: int, classes: int) -> None:
+        super().__init__()
+        self.front: nn.Module = nn.Identity()
+        if name == "DSFN":
+            self.front = DynamicSteerableConv2d(3, _STEERED_MAPS, 5, group="rotation-scale")
+        elif name.endswith("STN"):
+            self.front = SpatialTransformer(3, group=name.removesuffix(" STN"))
+        inputs = [_STEERED_MAPS if name == "DSFN" else 3, *[_MAPS] * (name == "2 layers")]
+        self.layers = nn.ModuleList(ConvLSTM(channels, _MAPS, 3) for channels in inputs)
+        self.norms = nn.ModuleList(nn.BatchNorm2d(_MAPS) for _ in inputs)
+        self.dense = nn.Linear(_MAPS * side_px**2, classes)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        clips = _on_frames(self.front, clips)
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            clips = _on_frames(norm, layer(clips)[0])
+        return self.dense(clips[:, -1].flatten(1))
+
+
+class Gestures:
+    def __init__(self, scale: str, data: Path | None) -> None:
+        self.size, self._data = _SIZES[scale], data
+        self._videos = find_videos(data) if data else generated_videos()
+        self._labels = sorted({video.label for video in self._videos})
+        self._is_cambridge = len(self._videos) == sum(_CAMBRIDGE_SPLIT)
+        self.files = [video.frames[0] for video in self._videos if video.frames]
+
+    def arms(self) -> list[Arm]:
+        return [{"model": name} for name in _TABLE_3]
+
+    def task(self, arm: Arm, seed: int, device: torch.device) -> Task:
+        (training, test), name = self._split(seed), str(arm["model"])
+        model = Recognizer(name, self.size.side_px, len(self._labels)).to(device)
+
+        def batch(videos: list[Video], starts: Tensor) -> tuple[Tensor, Tensor]:
+            clips = [self._sample(video, float(start)) for video, start in zip(videos, starts, strict=True)]
+            return torch.stack(clips).to(device), torch.tensor([self._labels.index(v.label) for v in videos]).to(device)
+
+        def loss() -> Tensor:
+            chosen = [training[index] for index in torch.randint(len(training), (self.size.batch,))]
+            clips, labels = batch(chosen, torch.rand(len(chosen)))
+            return F.cross_entropy(model(clips), labels)
+
+        def judge() -> Findings:
+            batches = (batch([video] * _TEST_STARTS, torch.linspace(0, 1, _TEST_STARTS)) for video in test)
+            right = torch.cat([model(clips).argmax(1) == labels for clips, labels in batches])
+            figures = {
+                "accuracy": 100 * float(right.float().mean()),
+                "parameters": sum(map(torch.numel, model.parameters())),
+            }
+            if seed or isinstance(model.front, nn.Identity):
+                return Findings(figures)
+            return Findings(figures, {name: _picture(model.front, self._sample(test[0], 0.5).to(device))})
+
+        return Task(model=model, optimizer=torch.optim.Adam(model.parameters(), 1e-3), loss=loss, judge=judge)
+
+    def conclude(self, rows: list[Row]) -> Conclusions:
+        accuracy = lookup(rows, "accuracy")
+        comparisons = [
+            (exceeds, "The DSFN beats one layer", "DSFN", "1 layer"),
+            (exceeds, "The DSFN beats two layers", "DSFN", "2 layers"),
+            (exceeds, "Two layers beat one", "2 layers", "1 layer"),
+            (is_below, "A rotation-scale STN does harm", "rotation-scale STN", "1 layer"),
+            (is_below, "An affine STN does harm", "affine STN", "1 layer"),
+        ]
+        counts = f"{len(self._videos)} videos in {len(self._labels)} classes"
+        source = f"from {self._data}" if self._data else "of generated hands that swing or close"
+        held_out = "Each seed tests on another third of the sets, and trains on the rest."
+        return Conclusions(
+            title="Gesture recognition",
+            material=f"{counts}, {source}."
+            + ("" if self._is_cambridge else " This is not the paper's Cambridge data."),
+            method="Accuracy is in percent. "
+            + ("Videos are split as in the paper." if self._is_cambridge else held_out),
+            claims=[
+                compare(claim, f"{_TABLE_3[a]} against {_TABLE_3[b]}", accuracy(model=a), accuracy(model=b))
+                for compare, claim, a, b in comparisons
+            ],
+            plot=bars(rows, "accuracy"),
+        )
+
+    def _split(self, seed: int) -> tuple[list[Video], list[Video]]:
+        if self._is_cambridge:
+            order = torch.randperm(len(self._videos), generator=torch.Generator().manual_seed(seed))
+            training, _, test = ([self._videos[index] for index in part] for part in order.split(_CAMBRIDGE_SPLIT))
+            return training, test
+        sets = sorted({video.set for video in self._videos})
+        tested = sets[seed % min(_FOLDS, len(sets)) :: _FOLDS]
+        return [v for v in self._videos if v.set not in tested], [v for v in self._videos if v.set in tested]
+
+    def _sample(self, video: Video, start: float) -> Tensor:
+        clip = read_video(video, self.size.side_px)
+        shares = start * (1 - _SPAN) + torch.linspace(0, _SPAN, self.size.frames)
+        return clip[(shares * (len(clip) - 1)).round().long()] / 127.5 - 1
+
+
+def _on_frames(module: nn.Module, clips: Tensor) -> Tensor:
+    return module(clips.flatten(0, 1)).unflatten(0, clips.shape[:2])
+
+
+def _picture(front: nn.Module, frames: Tensor) -> str:
+    """Appendix A: what the front end makes of a test video."""
+    frames = frames[:: max(1, len(frames) // 6)]
+    rows, output = {"input": list(frames / 2 + 0.5)}, front(frames)
+    if not isinstance(front, DynamicSteerableConv2d):
+        return picture_grid({**rows, "transformed": list(output / 2 + 0.5)})
+    rows |= {f"map {index + 1}": list(maps) for index, maps in enumerate(output.split(1, dim=1))}
+    angles, strengths = (
+        torch.as_tensor(front.estimate_pose(frames).angle_rad)[:, 0],
+        output[:, 0] - output[:, 0].median(),
+    )
+    return picture_grid({**rows, "pose of map 1": list(map(angle_as_hue, angles, strengths.abs()))})

@@ -1,0 +1,133 @@
+"""The first paper's HDR reconstruction: from a clipped picture to the logarithm of its light."""
+
+import functools
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from steadyframe.experiments import regularized, samples
+from steadyframe.experiments.experiment import Task, picture_grid
+from steadyframe.experiments.highlights import bright_shapes
+from steadyframe.experiments.parts import random_crop
+from steadyframe.media.frame import to_batch
+from steadyframe.media.stills import LINEAR_SUFFIXES, find_files, read_still
+from steadyframe.metrics.fidelity import psnr_db
+from steadyframe.metrics.perception import Signal
+from steadyframe.motion.camera import drift
+from steadyframe.regularize.single_frame_loss import SingleFrameLoss
+from steadyframe.report.experiment_page import Conclusions
+from steadyframe.workflows.sources import spread
+from steadyframe.workflows.trials.protocol import loss_options
+from steadyframe.workflows.trials.summary import Row
+from steadyframe.workflows.trials.trial import Arm, Findings
+
+_DARKEST, _BRIGHTEST = 1 / 255, 100.0
+_SHARE_CLIPPED = (0.05, 0.15)
+_HIGHLIGHT = 0.95
+_CROPS_TO_A_SIDE = 3
+_images_in = functools.partial(find_files, suffixes=LINEAR_SUFFIXES)
+
+
+class Hdr:
+    def __init__(self, scale: str, data: Path | None) -> None:
+        self.size, self._data = regularized.SIZES[scale], data
+        self._training, test = regularized.split(data, _images_in) if data else ([], [])
+        self._test = [path for one in test for path in (_images_in(one) if one.is_dir() else [one])]
+        regularized.require_images(not data or bool(self._test), data)
+        self.files = [*self._training, *self._test]
+
+    def arms(self) -> list[Arm]:
+        return self.size.arms()
+
+    def task(self, arm: Arm, seed: int, device: torch.device) -> Task:
+        regularize = SingleFrameLoss(**loss_options(arm))
+        model = regularized.EncoderDecoder(3, 3, self.size.width).to(device)
+
+        def loss() -> Tensor:
+            y = _logarithm(torch.stack([self._training_scene() for _ in range(self.size.batch)])).to(device)
+            x = _photograph(y)
+            if not regularize.alpha:
+                return (_highlights(x) * (model(x) - y).square()).mean()
+            return regularize(model, x, y, degrade=_photograph, weight=_highlights(x)).total
+
+        def judge() -> Findings:
+            clips = [_logarithm(scene) for scene in self._test_scenes()]
+            outputs = [model(_photograph(clip).to(device)).cpu() for clip in clips]
+            return _findings(clips, outputs, str(arm["method"]) if seed == 0 and arm in regularized.SHOWN else None)
+
+        optimizer = torch.optim.Adam(model.parameters(), regularized.LEARNING_RATE)
+        return Task(model=model, optimizer=optimizer, loss=loss, judge=judge)
+
+    def conclude(self, rows: list[Row]) -> Conclusions:
+        real = (
+            f"From {self._data}: {len(self._training)} HDR images to train on, and a camera drifting over "
+            f"{len(self._test)} others to test on."
+        )
+        return regularized.conclude(
+            rows,
+            title="HDR reconstruction",
+            material=real if self._data else "Generated bright shapes that pass behind bars.",
+            method="PSNR is over the saturated pixels alone. It, smoothness and contrast are those of the light that "
+            "clipping lost, in PU21 units.",
+            baseline="the clipped picture",
+        )
+
+    def _training_scene(self) -> Tensor:
+        side_px = self.size.crop_px
+        if not self._data:
+            return bright_shapes(side_px, 1, None)[0]
+        image = _light(self._training[int(torch.randint(len(self._training), ()))], _CROPS_TO_A_SIDE * side_px)
+        return _exposed(random_crop(image, side_px), float(torch.empty(()).uniform_(*_SHARE_CLIPPED)))
+
+    def _test_scenes(self) -> list[Tensor]:
+        size, generator = self.size, torch.Generator().manual_seed(2**32)
+        if not self._data:
+            return [bright_shapes(size.crop_px, size.test_frames, generator) for _ in range(size.test_clips)]
+        images = [_light(path, _CROPS_TO_A_SIDE * size.crop_px) for path in spread(self._test, size.test_clips)]
+        # Filmed as logarithms, since interpolating the sun in linear light would ring.
+        stills = [_logarithm(_exposed(image, sum(_SHARE_CLIPPED) / 2))[None] for image in images]
+        return [torch.cat(list(drift(still, size.test_frames))).exp() for still in stills]
+
+
+def _findings(clips: list[Tensor], outputs: list[Tensor], caption: str | None) -> Findings:
+    def regained(clip: Tensor, log_light: Tensor) -> Tensor:
+        gain = Signal.LIGHT.perceived(log_light.exp()) - Signal.LIGHT.perceived(clip.exp().clamp_max(1))
+        return _highlights(_photograph(clip)) * gain
+
+    truth, found = ([regained(*pair) for pair in zip(clips, ones, strict=True)] for ones in (clips, outputs))
+    saturated = [(clip.amax(1, keepdim=True) >= 0).expand_as(clip) for clip in clips]
+    true, guess = (torch.cat([one[mask] for one, mask in zip(ones, saturated, strict=True)]) for ones in (truth, found))
+    figures = {
+        "smoothness": regularized.smoothness_of(zip(truth, found, strict=True)),
+        "psnr_db": psnr_db(float((guess - true).square().mean())),
+        "contrast": float(guess.norm() / true.norm()),
+        "baseline_psnr_db": psnr_db(float(true.square().mean())),
+    }
+    clipped = [Signal.LIGHT.perceived(clip[0].exp().clamp_max(1)) for clip in clips[:6]]
+    rows = {
+        label: [(base + scale * one[0]) / 2 for base, one in zip(clipped, ones, strict=False)]
+        for label, ones, scale in [("clipped", truth, 0), ("truth", truth, 1), ("output", found, 1)]
+    }
+    return Findings(figures, {caption: picture_grid(rows)} if caption else {})
+
+
+@functools.lru_cache(maxsize=256)
+def _light(path: Path, side_px: int) -> Tensor:
+    return to_batch([samples.at_short_side(read_still(path).frame.pixels, side_px)])[0].clamp_min(0)
+
+
+def _exposed(light: Tensor, share_clipped: float) -> Tensor:
+    return light / light.amax(0).quantile(1 - share_clipped).clamp_min(1e-6)
+
+
+def _logarithm(light: Tensor) -> Tensor:
+    return light.clamp(_DARKEST, _BRIGHTEST).log()
+
+
+def _photograph(log_light: Tensor) -> Tensor:
+    return (log_light.clamp_max(0) / 2.2).exp()
+
+
+def _highlights(picture: Tensor) -> Tensor:
+    return ((picture.amax(1, keepdim=True) - _HIGHLIGHT) / (1 - _HIGHLIGHT)).clamp(0, 1)
