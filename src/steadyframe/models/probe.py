@@ -65,12 +65,8 @@ def probe(call: Callable[[Tensor], Tensor], device: torch.device, likely_channel
     lost = side * scale - square[3]
 
     def follows(height: int, width: int, batch: int = 1) -> bool:
-        return attempt(batch, channels, height, width) == (
-            batch,
-            square[1],
-            height * scale - lost,
-            width * scale - lost,
-        )
+        expected: tuple[Fraction | int, ...] = (batch, square[1], height * scale - lost, width * scale - lost)
+        return attempt(batch, channels, height, width) == expected
 
     multiple = next((m for m in _MULTIPLES if side % m == 0 and follows(side + m, side + 3 * m)), side)
     return Geometry(

@@ -34,7 +34,7 @@ def estimate_flow(guide: Array, other: Array) -> Array:
     search.setGradientDescentIterations(12)
     search.setVariationalRefinementDelta(15)
     search.setVariationalRefinementGamma(5)
-    return np.asarray(search.calc(_grey_bytes(guide), _grey_bytes(other), None), np.float32)
+    return np.asarray(search.calc(_grey_bytes(guide), _grey_bytes(other), None), np.float32)  # type: ignore[call-overload]
 
 
 def stays_visible(flow: Array, reverse: Array) -> NDArray[np.bool_]:

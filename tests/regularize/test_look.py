@@ -1,0 +1,45 @@
+import pytest
+import torch
+
+from steadyframe.regularize.footage import Footage
+from steadyframe.regularize.look import colour_loss, detail_loss, hue_loss, line_loss
+from tests.footage import as_tensor, photo
+
+IMAGE = as_tensor(photo())
+GREY = IMAGE.mean(1, keepdim=True)
+
+
+@pytest.mark.parametrize("term", [detail_loss, colour_loss, hue_loss, line_loss])
+def test_each_term_is_zero_on_the_original_and_has_finite_gradients_on_black(term):
+    assert term(IMAGE, IMAGE) == 0
+    black = torch.zeros_like(IMAGE, requires_grad=True)
+    term(black, black.detach()).backward()
+    assert black.grad.isfinite().all()
+
+
+def test_texture_may_move_but_not_fade():
+    texture, other = 0.5 + 0.1 * torch.randn(2, 1, 3, 96, 96)
+    faded = 0.5 + (texture - 0.5) / 2
+    assert detail_loss(other, texture) < detail_loss(faded, texture) / 20
+    assert line_loss(other, texture) < line_loss(faded, texture) / 20
+
+
+def test_make_up_charges_for_lost_contrast_and_not_for_added():
+    assert detail_loss(0.8 * IMAGE, IMAGE, 3) == pytest.approx(16 * detail_loss(0.8 * IMAGE, IMAGE), rel=0.02)
+    assert detail_loss(1.2 * IMAGE, IMAGE, 3) == detail_loss(1.2 * IMAGE, IMAGE)
+
+
+def test_colour_sees_saturation_and_hue_sees_its_direction():
+    turned, pale = IMAGE.roll(1, 1), (IMAGE + GREY) / 2
+    assert colour_loss(turned, IMAGE) < 1e-10 < 1e-3 < hue_loss(turned, IMAGE)
+    assert colour_loss(pale, IMAGE) > 1e-3
+    assert hue_loss(IMAGE + 0.2, IMAGE) < 1e-10
+
+
+def test_every_tear_between_layers_is_masked():
+    offsets, kept = Footage(bend_px=0).local_motion(8, (64, 96), torch.Generator().manual_seed(0))
+    tears = offsets.diff(dim=2).abs().sum(-1) > 0
+    assert tears.any()
+    assert not kept[:, 0, :, 1:][tears].any()
+    assert kept.mean() > 0.7
+    assert (offsets * torch.tensor([48, 32])).abs().max() <= 3

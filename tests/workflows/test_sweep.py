@@ -1,0 +1,77 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import steadyframe as sf
+from tests.commands import steadyframe
+from tests.networks import Aliasing
+
+STORED = Path(__file__).parents[1] / "stored"
+QUICK = {"steps": 2, "crop_px": 32, "batch": 2}
+
+
+def lines_of(folder):
+    with (folder / "results.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_it_recommends_the_steadiest_strength_that_keeps_enough(aliasing, photos, tmp_path):
+    options = ["--alphas", 0.01, 0.9, "--seeds", 2, "--steps", 50, "--crop-px", 32, "--keep-detail", 0.5, "--json"]
+    result = steadyframe("sweep", *aliasing, photos, "-o", tmp_path, *options).json
+    strong = [float(line["net_reduction"]) for line in lines_of(tmp_path) if line["alpha"] == "0.9"]
+    assert "--alpha 0.9 " in result["verdict"]
+    assert result["recommended"]["figures"]["net_reduction"] == pytest.approx(
+        {"mean": sum(strong) / 2, "deviation": abs(strong[0] - strong[1]) / 2**0.5, "count": 2}
+    )
+    assert (tmp_path / "trade-off.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_rerun_does_only_what_is_missing_and_refuses_other_settings(photos, clip, tmp_path):
+    options = {**QUICK, "alphas": [0.5], "clip": clip}
+    sf.sweep(Aliasing(), photos, tmp_path, seeds=2, **options)
+    kept, damaged = sorted(tmp_path.glob("trials/*"))
+    first, content = lines_of(tmp_path), kept.read_bytes()
+    damaged.write_text('{"version')
+
+    with pytest.warns(sf.SteadyframeWarning, match="is damaged"):
+        sf.sweep(Aliasing(), photos, tmp_path, seeds=3, **options)
+    assert kept.read_bytes() == content
+    assert [line["psnr_db"] for line in lines_of(tmp_path)][:-1] == [line["psnr_db"] for line in first]
+    with pytest.raises(sf.SteadyframeError, match="steps was 2 and is now 3; the clips differed"):
+        sf.sweep(Aliasing(), photos, tmp_path, **{**QUICK, "steps": 3})
+
+
+def test_a_trial_that_fails_is_recorded_and_loses_no_other(photos, tmp_path):
+    failures = [RuntimeError('=HYPERLINK("x");=1\n@two')]
+
+    def degrade(target):
+        if failures and len(list(tmp_path.glob("trials/*"))) == 1:
+            raise failures.pop()
+        return target
+
+    with pytest.warns(sf.SteadyframeWarning, match="seed1 failed"):
+        result = sf.sweep(Aliasing(), photos, tmp_path, alphas=[0.5], degrade=degrade, **QUICK)
+    assert list(result.failed) == ["transform-invariance_0.5_seed1"]
+    assert [line["error"] for line in lines_of(tmp_path)] == ["", 'RuntimeError: =HYPERLINK("x"),=1 @two', ""]
+    assert not sf.sweep(Aliasing(), photos, tmp_path, alphas=[0.5], degrade=degrade, **QUICK).failed
+
+
+def test_the_papers_protocol_is_500_trials(photos, tmp_path):
+    estimate = sf.sweep(Aliasing(), photos, tmp_path / "out", preset="paper", dry_run=True, **QUICK).estimate
+    assert len(set(estimate.trials)) == estimate.missing == 500
+    alphas = sorted({float(name.split("_")[1]) for name in estimate.trials if name.startswith("stability-noise")})
+    assert [alpha / (1 - alpha) for alpha in alphas] == pytest.approx([2.0**power for power in range(-2, 10)])
+    assert estimate.seconds > 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_results_of_format_1_open_whole(tmp_path):
+    folder = shutil.copytree(STORED / "results-1", tmp_path / "copy")
+    model = sf.load(Aliasing(), weights=STORED / "aliasing.safetensors")
+    (row,) = sf.sweep(model, STORED / "images", folder, alphas=[0.5], seeds=1, **QUICK).rows
+    (stored,) = (STORED / "results-1" / "trials").iterdir()
+    assert {name: spread.mean for name, spread in row.figures.items()} == json.loads(stored.read_text())["figures"]
+    assert (folder / "trials" / stored.name).read_bytes() == stored.read_bytes()
