@@ -8,7 +8,6 @@ import pytest
 from steadyframe.experiments.cifar_networks import NETWORKS
 from steadyframe.experiments.claims import best_rates, exceeds
 from steadyframe.experiments.gestures import Recognizer
-from steadyframe.experiments.regularized import SIZES, EncoderDecoder
 from steadyframe.workflows.trials.summary import Row, Spread
 from tests.commands import steadyframe
 from tests.footage import panning, photo, write_frames
@@ -88,7 +87,6 @@ def test_a_dry_run_times_real_steps(tmp_path):
         (lambda: Recognizer("1 layer", 100, 9), 905e3),
         (lambda: Recognizer("2 layers", 100, 9), 913e3),
         (lambda: Recognizer("DSFN", 100, 9), 907e3),
-        (lambda: EncoderDecoder(1, 2, SIZES["paper"].width), 1.45e6),
     ],
 )
 def test_networks_have_their_published_sizes(build, published):

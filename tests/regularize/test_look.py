@@ -25,7 +25,7 @@ def test_texture_may_move_but_not_fade():
 
 
 def test_make_up_charges_for_lost_contrast_and_not_for_added():
-    assert detail_loss(0.8 * IMAGE, IMAGE, 3) == pytest.approx(16 * detail_loss(0.8 * IMAGE, IMAGE), rel=0.02)
+    assert (detail_loss(0.8 * IMAGE, IMAGE, 3) / detail_loss(0.8 * IMAGE, IMAGE)).item() == pytest.approx(16, rel=0.02)
     assert detail_loss(1.2 * IMAGE, IMAGE, 3) == detail_loss(1.2 * IMAGE, IMAGE)
 
 

@@ -51,7 +51,7 @@ def test_the_strength_follows_the_detail_asked_for(photos):
 
 
 def test_a_share_that_the_run_could_not_hold_is_reported(photos):
-    _, training = stabilized(Aliasing(), photos, steps=19, keep_detail=1, learning_rate=0.05)
+    _, training = stabilized(Aliasing(), photos, steps=19, keep_detail=1, noise_sigma=(0.5, 0.5), learning_rate=0.05)
     assert f"could not hold --keep-detail 1: it reached {training.comparison.detail:.2f}" in training.verdict
 
 

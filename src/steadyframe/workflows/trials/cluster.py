@@ -39,7 +39,7 @@ class Cluster:
                 client.submit(attempt, shipped, trial, pure=False, priority=-order): trial
                 for order, trial in enumerate(trials)
             }
-            for future in distributed.as_completed(futures):
+            for future in distributed.as_completed(futures, loop=client.loop):
                 if future.cancelled():
                     raise SteadyframeError("The scheduler went away. Run the same command again to do what is missing.")
                 error = future.exception()
