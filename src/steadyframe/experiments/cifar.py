@@ -48,7 +48,7 @@ class Size:
 _SIZES = {
     "smoke": Size(steps=1, seeds=1, networks=tuple(NETWORKS), pixel_rates=(0.1,), batch=2, judged_images=4),
     "small": Size(
-        steps=800, seeds=3, networks=("ResNet-20",), pixel_rates=(0.03, 0.1, 0.3), batch=64, judged_images=10_000
+        steps=400, seeds=3, networks=("ResNet-20",), pixel_rates=(0.03, 0.1, 0.3), batch=64, judged_images=10_000
     ),
     "paper": Size(
         steps=164 * 50_000 // 64,

@@ -11,7 +11,7 @@ from steadyframe.media.frame import Pixels, as_rgb
 from steadyframe.motion.flow import resized
 from steadyframe.workflows.training.examples import Example
 
-SHORT_SIDE_PX = (128, 720)
+SHORT_SIDE_PX = (112, 720)
 """Photographs are shrunk to the sizes of video frames, which also hides their JPEG blocks."""
 
 Crop = tuple[Pixels, Pixels | None]

@@ -28,9 +28,9 @@ class Recipe:
     """The default loss: its weights beside a pixel error of 1, and what the twin goes through."""
 
     detail: float = 6.0
-    make_up: float = 3.0
+    make_up: float = 6.0
     colour: float = 10.0
-    hue: float = 20.0
+    hue: float = 40.0
     line: float = 0.5
     footage: Footage = Footage()  # noqa: RUF009 (frozen)
     noise_sigma: float = 0.02

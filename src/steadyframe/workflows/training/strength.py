@@ -4,7 +4,7 @@ import math
 
 from steadyframe.metrics.fidelity import Comparison
 
-FIRST_ALPHA = 0.85
+FIRST_ALPHA = 0.93
 _ALPHA_RANGE = (0.1, 0.985)
 _GAIN = 6.0
 _LARGEST_MOVE = 0.5
