@@ -1,0 +1,82 @@
+"""A step of `stabilize` beside the loop of the paper's listing, on the same model, crops and motions."""
+
+import copy
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import typer
+from timing import median_seconds
+from torch.nn import functional as F
+
+from steadyframe.cli import options
+from steadyframe.models.model import Model
+from steadyframe.motion.affine import Motion, affine_positions
+from steadyframe.motion.warp import warp
+from steadyframe.workflows.training.job import Job
+from steadyframe.workflows.training.loop import Stepper
+from steadyframe.workflows.training.settings import PAPER_ALPHA, Settings
+
+STEPS = 32
+"""A whole round of batches, so that reading images and running the original model are paid for in full."""
+BASELINE = "the listing's loop"
+
+
+def main(
+    model: options.ModelSpec,
+    images: Path,
+    rounds: int = 5,
+    weights: options.Weights = None,
+    range_: options.Range = "0..1",
+    bgr: options.Bgr = False,
+    output: options.OutputKey = None,
+    device: options.Device = None,
+) -> None:
+    original = options.ModelOptions(model, weights, range_, None, bgr, output).load()
+
+    def job(**settings: str) -> Job:
+        return Job(original, images, Settings(**settings), device=device)
+
+    steps = {
+        BASELINE: listing_step(original, job(), targets_at_hand=False),
+        "the listing's loop, targets at hand": listing_step(original, job(), targets_at_hand=True),
+        "--preset paper": our_step(job(preset="paper")),
+        "--preset paper --precision float32": our_step(job(preset="paper", precision="float32")),
+        "default": our_step(job()),
+    }
+    runs = {name: lambda step=step: [step() for _ in range(STEPS)] for name, step in steps.items()}
+    seconds = median_seconds(runs, rounds)
+    for name, taken in seconds.items():
+        print(f"{name:38} {1000 * taken / STEPS:6.0f} ms {taken / seconds[BASELINE]:6.2f}")
+
+
+def listing_step(original: Model, job: Job, *, targets_at_hand: bool) -> Callable[[], float]:
+    """Two passes in float32, with Adam. Its batch waits in memory. With inputs alone, the original makes the target."""
+    x = job.setup.objective.without_margin(next(job.setup.batches(0, 0)).images).contiguous()
+    teacher, student = (copy.deepcopy(original).to(x.device, memory_format=torch.contiguous_format) for _ in range(2))
+    optimizer, size = torch.optim.Adam(student.requires_grad_().parameters(), 1e-5), (x.shape[2], x.shape[3])
+    target = torch.no_grad()(teacher)
+    at_hand = target(x)
+
+    def step() -> float:
+        y = at_hand if targets_at_hand else target(x)
+        positions = affine_positions(Motion().draw(len(x), size, None).to(x.device), size)
+        output, twin_output = student(x), student(warp(x, positions).image)
+        regularization = F.mse_loss(twin_output, warp(output, positions).image)
+        loss = (1 - PAPER_ALPHA) * F.mse_loss(output, y) + PAPER_ALPHA * regularization
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return step
+
+
+def our_step(job: Job) -> Callable[[], float]:
+    take_step, batches, count = Stepper(job.setup, job.fabric), job.setup.batches(0, 0), itertools.count()
+    return lambda: take_step(next(batches), next(count), PAPER_ALPHA, 0.5).total.item()
+
+
+if __name__ == "__main__":
+    typer.run(main)
