@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint test-spandrel
+.PHONY: demo test lint test-install test-spandrel
 
 demo: .venv/.installed
 	$(BIN)/steadyframe demo --force
@@ -16,6 +16,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-install:
+	PYTHON='$(PYTHON)' TORCH='$(TORCH)' tests/install.sh
 
 # spandrel needs torchvision, which does not import beside every build of torch, so it has an environment of its own.
 test-spandrel:

@@ -1,7 +1,6 @@
 """One conformance test for every way that a model can come in."""
 
 import importlib.util
-import shutil
 import warnings
 
 import pytest
@@ -100,16 +99,3 @@ def test_it_loads_runs_trains_and_saves(kind, tmp_path, photos, clip):
     assert path.read_bytes() == original_bytes
     if path.suffix == ".pth":
         assert outline(torch.load(saved)) == outline(torch.load(path))
-
-
-def test_the_real_spandrel_loads_a_steadied_checkpoint(shared, tmp_path, photos):
-    spandrel = pytest.importorskip("spandrel")
-    model = sf.load(shutil.copy(shared / "models/dctlsa_x2.pt", tmp_path))
-    steady = sf.stabilize(model, sorted(photos.iterdir())[:2], steps=2, alpha=0.9, crop_px=32, batch=1)
-    sf.save(steady, tmp_path / "steady.pt")
-    image = torch.rand(1, 3, 32, 48)
-    with torch.no_grad():
-        assert not torch.equal(steady(image), model(image))
-        torch.testing.assert_close(
-            spandrel.ModelLoader().load_from_file(tmp_path / "steady.pt").eval()(image), steady(image).clamp(0, 1)
-        )

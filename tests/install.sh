@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Install from a wheel and from git, each in a fresh environment outside the checkout, and use it as a newcomer would.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+"${PYTHON:-python3}" -m pip wheel --quiet --no-deps "$checkout"
+model=(steadyframe.experiments.colorizer:Colorizer --weights steadyframe-demo/before.pth)
+for source in "$scratch"/steadyframe-*.whl "git+file://$checkout"; do
+    cd "$(mktemp -d -p "$scratch")"
+    "${PYTHON:-python3}" -m venv env
+    env/bin/pip install --quiet "${TORCH:-torch}" "$source"
+    env/bin/steadyframe demo
+    env/bin/steadyframe measure "${model[@]}" steadyframe-demo/clip.mp4
+    env/bin/steadyframe stabilize "${model[@]}" steadyframe-demo/photos -o steady.pth --steps 20
+    env/bin/steadyframe run "${model[@]}" steadyframe-demo/clip.mp4 -o out.mp4 --compare steady.pth
+    { env/bin/steadyframe export "${model[@]}" -o model.onnx 2>&1 || true; } | grep -F 'steadyframe[onnx]'
+done
