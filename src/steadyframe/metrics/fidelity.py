@@ -22,6 +22,8 @@ class Comparison:
     net_reduction: float
     """flicker_reduction x detail^2. Fading alone scores 1."""
     flicker_reduction: float
+    colour_flicker_reduction: float | None
+    """Of chroma alone, which is all that a colorizer can steady."""
     detail: float
     colour: float | None
     """None where the baseline's output has no colour."""
@@ -65,6 +67,7 @@ class Fidelity:
         return Comparison(
             net_reduction=reduction * detail**2,
             flicker_reduction=reduction,
+            colour_flicker_reduction=(before.of_colour + _TINY) / (after.of_colour + _TINY) if coloured else None,
             detail=detail,
             colour=_rms_ratio(self._chroma) if coloured else None,
             hue_shift_deg=math.degrees(self._turn / (self._turn_weight + _TINY)) if coloured else None,
@@ -80,9 +83,11 @@ def psnr_db(mean_square_error: float) -> float:
 
 def summarize(comparisons: Sequence[Comparison]) -> Comparison:
     """The geometric mean of the reductions, and the plain mean of the rest."""
+    of_colour = [one.colour_flicker_reduction for one in comparisons if one.colour_flicker_reduction]
     return Comparison(
         net_reduction=geometric_mean([one.net_reduction for one in comparisons]),
         flicker_reduction=geometric_mean([one.flicker_reduction for one in comparisons]),
+        colour_flicker_reduction=geometric_mean(of_colour) if of_colour else None,
         detail=sum(one.detail for one in comparisons) / len(comparisons),
         colour=mean_of_known([one.colour for one in comparisons]),
         hue_shift_deg=mean_of_known([one.hue_shift_deg for one in comparisons]),

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from steadyframe.motion.bands import chroma, octaves
 
 _WINDOW_PX = 16
+_RIM_PX = 6
 _BANDS = 3
 _DIRECTIONS = 8
 
@@ -23,6 +24,20 @@ def detail_loss(output: Tensor, original: Tensor, make_up: float = 0) -> Tensor:
     new, old = (torch.cat([_local_rms(band) for band in octaves(x, _BANDS)[:-1]], 1) for x in (output, original))
     kept = (new.detach().square().mean((0, 2, 3), keepdim=True) / old.square().mean((0, 2, 3), keepdim=True)).sqrt()
     return _BANDS * F.mse_loss(new, old * (1 + make_up * (1 - kept).clamp_min(0)))
+
+
+def border_loss(output: Tensor, original: Tensor) -> Tensor:
+    """The difference in fine contrast along each edge of the picture, where padding makes a model least steady.
+
+    The windows of `detail_loss` are wide enough to hide a blurred rim.
+    """
+
+    def along_edges(image: Tensor) -> Tensor:
+        energy = octaves(image, 1)[0].square()
+        rims = [energy.narrow(axis, start, _RIM_PX) for axis in (2, 3) for start in (0, -_RIM_PX)]
+        return (torch.stack([rim.mean((1, 2, 3)) for rim in rims]) + 1e-6).sqrt()
+
+    return F.mse_loss(along_edges(output), along_edges(original))
 
 
 def colour_loss(output: Tensor, original: Tensor) -> Tensor:

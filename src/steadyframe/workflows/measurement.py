@@ -70,9 +70,11 @@ class Measurement:
 
 
 def comparison_rows(comparison: Comparison) -> list[tuple[str, ...]]:
+    in_colour = comparison.colour_flicker_reduction
     rows = {
         "net reduction": f"{comparison.net_reduction:.2f}x",
         "flicker reduction": f"{comparison.flicker_reduction:.2f}x",
+        "flicker reduction in colour": f"{in_colour:.2f}x" if in_colour else "",
         "detail kept": figure(comparison.detail, ".0%"),
         "colour kept": figure(comparison.colour, ".0%"),
         "hue shift, degrees": figure(comparison.hue_shift_deg, ".1f"),

@@ -16,6 +16,7 @@ from steadyframe.media.frame import Pixels, as_rgb, from_batch, to_batch, to_int
 from steadyframe.media.stills import is_linear, read_still
 from steadyframe.metrics.warping import FLOW_PIXELS, follow
 from steadyframe.models.placement import choose_device, working_copy
+from steadyframe.motion.bands import chroma
 from steadyframe.motion.camera import drift
 from steadyframe.motion.flow import guide_of, resized
 from steadyframe.progress import OnProgress, Progress
@@ -32,7 +33,7 @@ class Panel:
     label: str
     frames: list[NDArray[np.uint8]]
     flicker: Pixels
-    """(H, W): the RMS change along the source's motion."""
+    """(H, W): the RMS change along the source's motion. For a colorizer, of colour alone."""
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,13 @@ def make_preview(
     """Of the first clip or, if there is none, of a made-up camera move over the first still."""
     clips, stills = clips_and_stills(sources)
     if clips:
-        frames, name, fps, linear = (
-            _opening(clips[0]),
-            clips[0].info.path.name,
-            clips[0].info.rate,
-            clips[0].info.linear,
-        )
+        info = clips[0].info
+        frames, name, fps, linear = _opening(clips[0]), info.path.name, info.rate, info.linear
     else:
         path, still = _first_readable(stills)
         frames, name, linear = _over_still(still), f"a made-up camera move over {path.name}", is_linear(path)
     viewers = [Viewer(working_copy(model, choose_device(device))) for model in models.values()]
+    colorizes = all((one.model.geometry.in_channels, one.model.geometry.out_channels) == (1, 3) for one in viewers)
 
     pictures: list[list[NDArray[np.uint8]]] = [[] for _ in viewers]
     errors: list[Pixels | float] = [0.0 for _ in viewers]
@@ -70,7 +68,9 @@ def make_preview(
         if previous and (motion := follow(previous[0], guide)):
             pairs += 1
             for index, (earlier, later) in enumerate(zip(previous[1], outputs, strict=True)):
-                errors[index] += _small(motion.residual(earlier, later)[0].square().mean(1, keepdim=True))[..., 0]
+                change = motion.residual(earlier, later)[0]
+                change = chroma(change) if colorizes else change
+                errors[index] += _small(change.square().mean(1, keepdim=True))[..., 0]
         previous = guide, outputs
         on_progress(Progress("Drawing the report", count / _FRAMES))
 

@@ -11,7 +11,7 @@ from steadyframe.metrics.perception import Signal
 from steadyframe.motion.affine import affine_positions
 from steadyframe.motion.warp import rest_positions, warp
 from steadyframe.regularize.footage import Footage
-from steadyframe.regularize.look import colour_loss, detail_loss, hue_loss, line_loss
+from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss, line_loss
 from steadyframe.regularize.regularizers import REGULARIZERS, Views
 from steadyframe.regularize.single_frame_loss import ImageFunction, LossTerms, SingleFrameLoss, add_noise, masked_mean
 from steadyframe.workflows.training.batches import Batch
@@ -29,6 +29,7 @@ class Recipe:
 
     detail: float = 6.0
     make_up: float = 6.0
+    border: float = 0.0
     colour: float = 10.0
     hue: float = 40.0
     line: float = 0.5
@@ -96,6 +97,7 @@ class Objective:
         recipe = self.recipe
         return (
             recipe.detail * detail_loss(output, original, recipe.make_up)
+            + recipe.border * border_loss(output, original)
             + recipe.colour * colour_loss(output, original)
             + recipe.hue * hue_loss(output, original)
             + recipe.line * line_loss(output, original)
