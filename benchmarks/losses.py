@@ -28,6 +28,7 @@ RECIPES = {
     "default": Recipe(),
     "without detail": Recipe(detail=0),
     "without make-up": Recipe(make_up=0),
+    "without border": Recipe(border=0),
     "without colour": Recipe(colour=0),
     "without hue": Recipe(hue=0),
     "without line": Recipe(line=0),

@@ -2,14 +2,14 @@ import pytest
 import torch
 
 from steadyframe.regularize.footage import Footage
-from steadyframe.regularize.look import colour_loss, detail_loss, hue_loss, line_loss
+from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss, line_loss
 from tests.footage import as_tensor, photo
 
 IMAGE = as_tensor(photo())
 GREY = IMAGE.mean(1, keepdim=True)
 
 
-@pytest.mark.parametrize("term", [detail_loss, colour_loss, hue_loss, line_loss])
+@pytest.mark.parametrize("term", [detail_loss, border_loss, colour_loss, hue_loss, line_loss])
 def test_each_term_is_zero_on_the_original_and_has_finite_gradients_on_black(term):
     assert term(IMAGE, IMAGE) == 0
     black = torch.zeros_like(IMAGE, requires_grad=True)
@@ -27,6 +27,15 @@ def test_texture_may_move_but_not_fade():
 def test_make_up_charges_for_lost_contrast_and_not_for_added():
     assert (detail_loss(0.8 * IMAGE, IMAGE, 3) / detail_loss(0.8 * IMAGE, IMAGE)).item() == pytest.approx(16, rel=0.02)
     assert detail_loss(1.2 * IMAGE, IMAGE, 3) == detail_loss(1.2 * IMAGE, IMAGE)
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_border_sees_a_smooth_rim_on_any_side_and_nothing_inside(turns):
+    texture = 0.5 + 0.1 * torch.randn(1, 3, 96, 96)
+    rim, middle = texture.clone(), texture.clone()
+    rim[..., :6], middle[..., 16:-16, 16:-16] = 0.5, 0.5
+    rim, middle, texture = (image.rot90(turns, (2, 3)) for image in (rim, middle, texture))
+    assert border_loss(middle, texture) < 1e-10 < 1e-3 < border_loss(rim, texture)
 
 
 def test_colour_sees_saturation_and_hue_sees_its_direction():

@@ -29,7 +29,7 @@ class Recipe:
 
     detail: float = 6.0
     make_up: float = 6.0
-    border: float = 0.0
+    border: float = 8.0
     colour: float = 10.0
     hue: float = 40.0
     line: float = 0.5
