@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from steadyframe.errors import SteadyframeError, some
 from steadyframe.experiments import samples
 from steadyframe.experiments.colorizer import train_colorizer
@@ -48,21 +50,19 @@ def run_demo(
     colorizer_steps: int = 700,
     minutes: float = 1.0,
 ) -> Demo:
-    """The colorizer learns from every photograph. The steadying never sees the one that the clip is made from."""
+    """Neither training sees the photograph that the clip is made from."""
     check_output(folder, force=force, folder=True)
     if folder.exists() and (others := sorted({path.name for path in folder.iterdir()} - _WRITTEN)):
         raise SteadyframeError(f"{folder} holds more than an earlier demo ({some(others)}). Choose another folder.")
-    photos = {
-        path: samples.at_short_side(read_still(path).frame.pixels, _SHORT_SIDE_PX)
-        for path in (samples.FILMED, *samples.PHOTOS)
-    }
+    photos = {path.stem: _read(path) for path in samples.PHOTOS}
     before = train_colorizer([to_batch([photo])[0] for photo in photos.values()], colorizer_steps, 0, on_progress)
 
     with staged(folder) as draft:
         (draft / "photos").mkdir(parents=True)
-        for path in samples.PHOTOS:
-            write_png(draft / "photos" / f"{path.stem}.png", Frame(photos[path]), 8)
-        clip = _film(photos[samples.FILMED], draft / "clip.mp4")
+        for name, photo in photos.items():
+            for index, part in enumerate(_quarters(photo)):
+                write_png(draft / "photos" / f"{name}-{index}.png", Frame(part), 8)
+        clip = _film(_read(samples.FILMED), draft / "clip.mp4")
         after, training = Job(before, draft / "photos", Settings(minutes=minutes), device=device).train(on_progress)
         save(before, draft / "before.pth")
         save(after, draft / "after.pth")
@@ -72,6 +72,15 @@ def run_demo(
         write_report(draft / "report.html", "A small colorizer, steadied", preview, measurement, training)
         write_file(draft / "overview.png", overview(preview))
     return Demo(str(folder), measurement)
+
+
+def _read(path: Path) -> Pixels:
+    return samples.at_short_side(read_still(path).frame.pixels, _SHORT_SIDE_PX)
+
+
+def _quarters(photo: Pixels) -> list[Pixels]:
+    """Of so few photographs only one would be held out, and the strength would be set by its colours alone."""
+    return [part for half in np.split(photo, 2) for part in np.split(half, 2, axis=1)]
 
 
 def _film(photo: Pixels, path: Path) -> Path:

@@ -31,8 +31,13 @@ def on_comparison(comparison: Comparison) -> str:
     kept = f"{comparison.detail:.0%} of the detail"
     if comparison.colour is not None:
         kept += f" and {comparison.colour:.0%} of the colour"
+    of_colour = _net_reduction_in_colour(comparison)
     if net >= WORTHWHILE_NET:
         sentence = f"Steadier: {net:.1f} times less flicker once fading is paid for, with {kept}."
+        if of_colour >= WORTHWHILE_NET * net:
+            sentence += f" Its colours alone are {of_colour:.1f} times steadier."
+    elif net >= 1 and of_colour >= WORTHWHILE_NET * net:
+        sentence = f"Steadier in colour: {of_colour:.1f} times less flicker there once fading is paid for, with {kept}."
     elif net < 0.9:
         sentence = f"Worse: {1 / max(net, 1e-3):.1f} times more flicker once fading is paid for, with {kept}."
     elif comparison.flicker_reduction >= 1.5:
@@ -42,3 +47,8 @@ def on_comparison(comparison: Comparison) -> str:
     if comparison.border_detail > 1.25:
         sentence += " The border has more fine detail than it had: look there for stripes."
     return sentence
+
+
+def _net_reduction_in_colour(comparison: Comparison) -> float:
+    """A colorizer passes the source's brightness through, and that caps its net reduction however still its colours."""
+    return (comparison.colour_flicker_reduction or 0) * min(comparison.colour or 0, 1) ** 2
