@@ -4,10 +4,14 @@ import math
 import cv2
 import numpy as np
 import pytest
+import torch
+from torch.nn import functional as F
 
 from steadyframe.experiments.cifar_networks import NETWORKS
 from steadyframe.experiments.claims import best_rates, exceeds
 from steadyframe.experiments.gestures import Recognizer
+from steadyframe.experiments.regularized import flicker_of
+from steadyframe.motion.bands import blur
 from steadyframe.workflows.trials.summary import Row, Spread
 from tests.commands import steadyframe
 from tests.footage import panning, photo, write_frames
@@ -104,6 +108,15 @@ def test_networks_have_their_published_sizes(build, published):
 )
 def test_a_claim_needs_a_gap_of_two_standard_errors(figure, verdict):
     assert exceeds("", "", figure, Spread(10, 1, 4)).verdict == verdict
+
+
+def test_flicker_counts_aliasing_but_neither_motion_nor_fading():
+    def aliasing(image):
+        return F.interpolate(image[..., ::4, ::4], scale_factor=4)
+
+    stills = [blur(torch.rand(1, 1, 48, 64, generator=torch.Generator().manual_seed(0)), 1)]
+    assert flicker_of(aliasing, stills) > 4 * flicker_of(torch.clone, stills)
+    assert flicker_of(lambda image: aliasing(image) / 2, stills) == pytest.approx(flicker_of(aliasing, stills))
 
 
 def test_rates_are_chosen_on_validation_and_not_on_test():

@@ -56,7 +56,8 @@ class Colorization:
         def judge() -> Findings:
             clips = _test_clips(tuple(self._test), side_px, size.test_frames, size.test_clips)
             colours = [model(clip[:, :1].to(device)).cpu() for clip in clips]
-            return _findings(clips, colours, str(arm["method"]) if seed == 0 and arm in regularized.SHOWN else None)
+            flicker = regularized.flicker_of(model, (clip[:1, :1].to(device) for clip in clips))
+            return _findings(clips, colours, flicker, regularized.caption(arm, seed))
 
         optimizer = torch.optim.Adam(model.parameters(), regularized.LEARNING_RATE)
         return Task(model=model, optimizer=optimizer, loss=loss, judge=judge)
@@ -73,7 +74,7 @@ class Colorization:
         )
 
 
-def _findings(clips: list[Tensor], colours: list[Tensor], caption: str | None) -> Findings:
+def _findings(clips: list[Tensor], colours: list[Tensor], flicker: float, caption: str | None) -> Findings:
     def coloured(by: list[Tensor]) -> list[Tensor]:
         return [_as_rgb(torch.cat([clip[:, :1], colour], 1)) for clip, colour in zip(clips, by, strict=True)]
 
@@ -81,6 +82,7 @@ def _findings(clips: list[Tensor], colours: list[Tensor], caption: str | None) -
     truth, output, grey = coloured(true_colours), coloured(colours), coloured([0 * colour for colour in colours])
     figures = {
         "smoothness": regularized.smoothness_of(zip(true_colours, colours, strict=True)),
+        "flicker": flicker,
         "psnr_db": psnr_db(float(F.mse_loss(_joined(output), _joined(truth)))),
         "contrast": float(_joined(colours).norm() / _joined(true_colours).norm().clamp_min(1e-9)),
         "baseline_psnr_db": psnr_db(float(F.mse_loss(_joined(grey), _joined(truth)))),

@@ -54,7 +54,8 @@ class Hdr:
         def judge() -> Findings:
             clips = [_logarithm(scene) for scene in self._test_scenes()]
             outputs = [model(_photograph(clip).to(device)).cpu() for clip in clips]
-            return _findings(clips, outputs, str(arm["method"]) if seed == 0 and arm in regularized.SHOWN else None)
+            flicker = regularized.flicker_of(model, (_photograph(clip[:1]).to(device) for clip in clips), _highlights)
+            return _findings(clips, outputs, flicker, regularized.caption(arm, seed))
 
         optimizer = torch.optim.Adam(model.parameters(), regularized.LEARNING_RATE)
         return Task(model=model, optimizer=optimizer, loss=loss, judge=judge)
@@ -90,7 +91,7 @@ class Hdr:
         return [torch.cat(list(drift(still, size.test_frames))).exp() for still in stills]
 
 
-def _findings(clips: list[Tensor], outputs: list[Tensor], caption: str | None) -> Findings:
+def _findings(clips: list[Tensor], outputs: list[Tensor], flicker: float, caption: str | None) -> Findings:
     def regained(clip: Tensor, log_light: Tensor) -> Tensor:
         gain = Signal.LIGHT.perceived(log_light.exp()) - Signal.LIGHT.perceived(clip.exp().clamp_max(1))
         return _highlights(_photograph(clip)) * gain
@@ -100,6 +101,7 @@ def _findings(clips: list[Tensor], outputs: list[Tensor], caption: str | None) -
     true, guess = (torch.cat([one[mask] for one, mask in zip(ones, saturated, strict=True)]) for ones in (truth, found))
     figures = {
         "smoothness": regularized.smoothness_of(zip(truth, found, strict=True)),
+        "flicker": flicker,
         "psnr_db": psnr_db(float((guess - true).square().mean())),
         "contrast": float(guess.norm() / true.norm()),
         "baseline_psnr_db": psnr_db(float(true.square().mean())),

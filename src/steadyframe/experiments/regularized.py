@@ -1,6 +1,7 @@
 """What the first paper's two applications share: the network, the data's layout, the arms and the claims."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,9 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.claims import exceeds, is_below, lookup, ratio_within
 from steadyframe.experiments.parts import block
 from steadyframe.media.frame_folder import DEFAULT_RATE
+from steadyframe.metrics.equivariance import every_kind
 from steadyframe.metrics.smoothness import FastChange, smoothness
+from steadyframe.regularize.single_frame_loss import ImageFunction
 from steadyframe.report.experiment_page import Claim, Conclusions
 from steadyframe.workflows.trials import protocol
 from steadyframe.workflows.trials.plot import trade_off
@@ -23,7 +26,7 @@ from steadyframe.workflows.trials.trial import Arm
 LEARNING_RATE = 3e-3
 CLAIMED_ALPHA = protocol.ALPHAS[5]
 """Claims are judged at this strength, a ratio of 8, so that none is picked for how it did on the test clips."""
-SHOWN: tuple[Arm, ...] = (protocol.CONTROLS[0], {"method": "transform-invariance", "alpha": CLAIMED_ALPHA})
+_SHOWN: tuple[Arm, ...] = (protocol.CONTROLS[0], {"method": "transform-invariance", "alpha": CLAIMED_ALPHA})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +100,11 @@ def require_images(found: bool, folder: Path | None) -> None:
         )
 
 
+def caption(arm: Arm, seed: int) -> str | None:
+    """None for the trials whose pictures the report leaves out."""
+    return str(arm["method"]) if seed == 0 and arm in _SHOWN else None
+
+
 def smoothness_of(clips: Iterable[tuple[Tensor, Tensor]]) -> float:
     """Over pairs of (reference, output), each (T, C, H, W)."""
     changes = [FastChange(float(DEFAULT_RATE)) for _ in range(2)]
@@ -107,9 +115,22 @@ def smoothness_of(clips: Iterable[tuple[Tensor, Tensor]]) -> float:
     return smoothness(*changes)
 
 
+def flicker_of(model: ImageFunction, stills: Iterable[Tensor], weigh: ImageFunction = torch.ones_like) -> float:
+    """The RMS of f(T x) - T f(x), in percent of the output's. Unlike smoothness, it does not count real motion."""
+    generator, error, energy = torch.Generator().manual_seed(0), 0.0, 1e-12
+    for still in stills:
+        output = model(still)
+        for _, twin, motion in every_kind(still, generator):
+            twin_output = model(twin)
+            residual, visible = motion.residual(output, twin_output)
+            error += float((weigh(twin) * residual.square()).sum())
+            energy += float((weigh(twin) * visible * twin_output.square()).sum())
+    return 100 * math.sqrt(error / energy)
+
+
 def conclude(rows: Sequence[Row], *, title: str, material: str, method: str, baseline: str) -> Conclusions:
     """`baseline` names the answer that needs no network, whose PSNR each trial reports as baseline_psnr_db."""
-    smooth, psnr, cost = (lookup(rows, figure) for figure in ("smoothness", "psnr_db", "step_ms"))
+    smooth, flicker, psnr, cost = (lookup(rows, name) for name in ("smoothness", "flicker", "psnr_db", "step_ms"))
     floor, unknown = rows[0].figures["baseline_psnr_db"].mean, "not in the supplement"
 
     def claimed(name: str) -> Spread | None:
@@ -121,6 +142,12 @@ def conclude(rows: Sequence[Row], *, title: str, material: str, method: str, bas
     ]
     invariance = "transform-invariance"
     claims += [
+        is_below(
+            f"{invariance} flickers less than plain training (%)",
+            "not measured",
+            flicker(method=invariance, alpha=CLAIMED_ALPHA),
+            flicker(method="plain"),
+        ),
         exceeds("A warp smooths more than noise", unknown, claimed("stability"), claimed("stability-noise")),
         is_below(
             f"Augmentation smooths less than {invariance}", unknown, smooth(method="augmentation"), claimed(invariance)
@@ -148,7 +175,8 @@ def conclude(rows: Sequence[Row], *, title: str, material: str, method: str, bas
         title=title,
         material=material,
         method=f"{method} A smoothness of 1 is as smooth as the truth, and fading raises it too, so read it beside "
-        f"PSNR and contrast. Claims are judged at alpha {CLAIMED_ALPHA:.3f}.",
+        "PSNR and contrast. It also counts real motion as change. Flicker does not: it is the equivariance error, in "
+        f"percent of the output. Claims are judged at alpha {CLAIMED_ALPHA:.3f}.",
         claims=claims,
         plot=trade_off(rows, fidelity="psnr_db", steadiness="smoothness", floor=(baseline, floor)),
     )
