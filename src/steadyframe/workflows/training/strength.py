@@ -5,7 +5,9 @@ import math
 from steadyframe.metrics.fidelity import Comparison
 
 FIRST_ALPHA = 0.93
-_ALPHA_RANGE = (0.1, 0.985)
+_LEAST_ALPHA = 0.1
+_MOST_ALPHA = 0.997
+_MOST_ALPHA_WHEN_STEADY = 0.985
 _GAIN = 6.0
 _LARGEST_MOVE = 0.5
 _MARGIN = 0.02
@@ -24,4 +26,4 @@ def next_alpha(alpha: float, now: Comparison, keep_detail: float, *, flickers: b
     if now.colour is not None:
         spare = min(spare, now.colour - min(max(wanted, _LEAST_COLOUR), _KEPT_WHEN_STEADY))
     odds = alpha / (1 - alpha) * math.exp(max(-_LARGEST_MOVE, min(_GAIN * spare, _LARGEST_MOVE)))
-    return max(_ALPHA_RANGE[0], min(odds / (1 + odds), _ALPHA_RANGE[1]))
+    return max(_LEAST_ALPHA, min(odds / (1 + odds), _MOST_ALPHA if flickers else _MOST_ALPHA_WHEN_STEADY))
