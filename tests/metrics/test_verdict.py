@@ -4,6 +4,20 @@ from steadyframe.metrics.fidelity import Comparison
 from steadyframe.metrics.verdict import on_comparison
 
 
+def verdict(flicker=4, detail=1, colour_flicker=4, colour=1, psnr_db=30):
+    comparison = Comparison(
+        net_reduction=flicker * detail**2,
+        flicker_reduction=flicker,
+        colour_flicker_reduction=colour_flicker,
+        detail=detail,
+        colour=colour,
+        hue_shift_deg=None,
+        border_detail=1,
+        psnr_db=psnr_db,
+    )
+    return on_comparison(comparison)
+
+
 @pytest.mark.parametrize(
     ("flicker", "detail", "colour_flicker", "colour", "opening"),
     [
@@ -16,14 +30,9 @@ from steadyframe.metrics.verdict import on_comparison
     ],
 )
 def test_fading_earns_no_praise_in_brightness_or_in_colour(flicker, detail, colour_flicker, colour, opening):
-    comparison = Comparison(
-        net_reduction=flicker * detail**2,
-        flicker_reduction=flicker,
-        colour_flicker_reduction=colour_flicker,
-        detail=detail,
-        colour=colour,
-        hue_shift_deg=None,
-        border_detail=1,
-        psnr_db=30,
-    )
-    assert on_comparison(comparison).startswith(opening)
+    assert verdict(flicker, detail, colour_flicker, colour).startswith(opening)
+
+
+def test_a_redrawn_picture_is_mentioned_however_good_its_figures():
+    assert "changed visibly" in verdict(psnr_db=17)
+    assert "changed visibly" not in verdict(psnr_db=30)

@@ -6,6 +6,7 @@ WORTHWHILE_NET = 1.2
 _HARDLY_TIMES_SOURCE = 3.0
 _BADLY_TIMES_SOURCE = 8.0
 _INVISIBLE_ERROR = (0.75 / 255) ** 2
+_REDRAWN_DB = 22.0
 
 
 def flickers(error: float, times_source: float, invented_colour_error: float) -> bool:
@@ -44,6 +45,8 @@ def on_comparison(comparison: Comparison) -> str:
         sentence = f"No real gain: it flickers less only because it has faded, to {kept}."
     else:
         sentence = f"About as steady as before, with {kept}."
+    if comparison.psnr_db < _REDRAWN_DB:
+        sentence += " Its pictures have changed visibly, so check that the style still suits you."
     if comparison.border_detail > 1.25:
         sentence += " The border has more fine detail than it had: look there for stripes."
     return sentence
