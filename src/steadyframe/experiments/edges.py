@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,7 +59,7 @@ class Size:
 
 _SIZES = {
     "smoke": Size(steps=3, seeds=1, rates=(0.01,), images=4, batch=1),
-    "small": Size(steps=800, seeds=3, rates=(0.01, 0.03), images=200, batch=1),
+    "small": Size(steps=1600, seeds=3, rates=(0.01, 0.03, 0.1), images=200, batch=1),
     "paper": Size(steps=20_000, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), images=5000, batch=16),
 }
 
@@ -87,7 +88,11 @@ class Edges:
         def judge() -> Findings:
             errors = {"rmse": test, "validation_rmse": validation}
             figures = {name: 255 * float(mean_square_error(pairs).sqrt()) for name, pairs in errors.items()}
-            if seed or arm["rate"] != size.rates[-1] or not isinstance(model, DynamicSteerableConv2d):
+            if (
+                seed
+                or arm["rate"] != statistics.median_high(size.rates)
+                or not isinstance(model, DynamicSteerableConv2d)
+            ):
                 return Findings(figures)
             return Findings(figures, {f"DSFN, {arm['set-up']}": _picture(model, test[:1])})
 
