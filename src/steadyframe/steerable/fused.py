@@ -28,7 +28,8 @@ def can_fuse(x: Tensor) -> bool:
     return (
         x.device.type == "cpu"
         and x.dtype in (torch.float32, torch.float64)
-        and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_exporting() or torch._C._is_tracing())
+        and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_exporting())
+        and not torch.jit.is_tracing()  # type: ignore[attr-defined]
         and not torch._C._are_functorch_transforms_active()
         and forward_ad._current_level < 0
     )
