@@ -59,7 +59,7 @@ class Size:
 
 _SIZES = {
     "smoke": Size(steps=3, seeds=1, rates=(0.01,), images=4, batch=1),
-    "small": Size(steps=1600, seeds=3, rates=(0.01, 0.03, 0.1), images=200, batch=1),
+    "small": Size(steps=800, seeds=3, rates=(0.01, 0.03), images=200, batch=1),
     "paper": Size(steps=20_000, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), images=5000, batch=16),
 }
 
