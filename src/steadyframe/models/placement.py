@@ -1,6 +1,8 @@
 """Put a model on a device, in the memory layout that is fastest there."""
 
-from collections.abc import Iterator
+import math
+import timeit
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -9,6 +11,8 @@ from torch import nn
 from steadyframe.errors import SteadyframeError
 from steadyframe.models.loading import copy_of
 from steadyframe.models.model import Model, as_model
+
+_TIMINGS = 3
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -41,6 +45,24 @@ def working_copy(model: nn.Module, device: torch.device) -> Model:
         except RuntimeError:  # the network calls .view, which needs the default layout
             _set_layout(working, torch.contiguous_format)
     return working
+
+
+def use_fastest_layout(model: Model, work: Callable[[], object]) -> None:
+    """Time `work` in both memory layouts, and keep the faster. Which that is depends on the network and the processor.
+
+    The layouts round differently, so this is not for results that must repeat bit for bit.
+    """
+
+    def seconds_in(layout: torch.memory_format) -> float:
+        _set_layout(model, layout)
+        try:
+            return min(timeit.repeat(work, number=1, repeat=_TIMINGS))
+        except RuntimeError:
+            if layout == torch.contiguous_format:
+                raise
+            return math.inf  # the network calls .view
+
+    _set_layout(model, min((torch.contiguous_format, torch.channels_last), key=seconds_in))
 
 
 @contextmanager

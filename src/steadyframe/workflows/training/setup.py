@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from steadyframe.errors import SteadyframeError, require
 from steadyframe.models.loading import copy_of, refuse_onnx
 from steadyframe.models.model import Model
-from steadyframe.models.placement import working_copy
+from steadyframe.models.placement import use_fastest_layout, working_copy
 from steadyframe.regularize.single_frame_loss import ImageFunction
 from steadyframe.workflows.training import held_out
 from steadyframe.workflows.training.batches import Batch, stack, stream_batches
@@ -88,18 +88,29 @@ def set_up(
     bfloat16 = settings.precision == "bfloat16" or (
         settings.precision == "auto" and bfloat16_is_safe(original, sample, judge.signal, flicker.mean)
     )
+    trained = AtPrecision(student, bfloat16)
+    if settings.steps is None and settings.devices == 1:  # --steps repeats bit for bit, and devices must agree
+        views = sample[torch.arange(2 * settings.batch) % len(sample)].contiguous()
+        use_fastest_layout(student, lambda: _forward_and_backward(trained, views))
     # The output has to move by about as much as it flickers, so a steadier model takes smaller steps.
     relative_flicker = math.sqrt(flicker.mean / (flicker.variance + 1e-12))
     return Setup(
         settings=settings,
         examples=examples,
         cropper=cropper(settings.crop_px + 2 * MARGIN_PX),
-        student=AtPrecision(student, bfloat16),
+        student=trained,
         objective=Objective(settings, AtPrecision(original, bfloat16), degrade, judge.signal),
         held_out=judge,
         coverage=coverage,
         learning_rate=settings.learning_rate or _PEAK_RATE * min(1, relative_flicker / _FULL_RATE_FLICKER),
     )
+
+
+def _forward_and_backward(model: nn.Module, images: Tensor) -> None:
+    output = model(images)
+    output.sum().backward()
+    model.zero_grad()
+    output.flatten()[0].item()  # waits for a GPU
 
 
 def _checked(degrade: ImageFunction, model: Model) -> ImageFunction:
