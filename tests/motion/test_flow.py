@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from steadyframe.media.clips import open_clip
 from steadyframe.motion.cuts import is_cut
-from steadyframe.motion.flow import estimate_flow, guide_of, pull, stays_visible
+from steadyframe.motion.flow import estimate_flow, guide_of, pull, reversed_flow, stays_visible
 from tests.footage import panning, photo, psnr
 
 
@@ -19,6 +19,13 @@ def test_the_flow_of_a_pan_is_its_step_and_pulls_a_larger_picture_into_line():
     visible = stays_visible(flow, estimate_flow(earlier, later))
     assert visible[4:-4, 4:-6].mean() > 0.95
     assert not visible[:, -3:].any()
+
+
+def test_the_reverse_of_a_zoom_is_the_opposite_zoom():
+    from_centre = (np.dstack(np.meshgrid(np.arange(96), np.arange(64))) - [47.5, 31.5]).astype(np.float32)
+    flow, exact = (np.float32(zoom - 1) * from_centre for zoom in (1.1, 1 / 1.1))
+    assert np.abs(-flow - exact).max() > 0.4
+    np.testing.assert_allclose(reversed_flow(flow), exact, atol=0.05)
 
 
 @pytest.mark.parametrize(

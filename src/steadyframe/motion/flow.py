@@ -37,6 +37,11 @@ def estimate_flow(guide: Array, other: Array) -> Array:
     return np.asarray(search.calc(_grey_bytes(guide), _grey_bytes(other), None), np.float32)  # type: ignore[call-overload]
 
 
+def reversed_flow(flow: Array) -> Array:
+    """The way back, by one fixed-point step. It is wrong at occlusions, but costs far less than a second search."""
+    return -pull(flow, -flow, cv2.INTER_LINEAR)
+
+
 def stays_visible(flow: Array, reverse: Array) -> NDArray[np.bool_]:
     """Where going there and back ends at the start (Sundaram et al. 2010), without leaving the frame."""
     back = pull(reverse, flow, cv2.INTER_LINEAR)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from steadyframe.motion.cuts import is_cut
-from steadyframe.motion.flow import Array, estimate_flow, guide_of, pull, resized, stays_inside
+from steadyframe.motion.flow import Array, estimate_flow, guide_of, pull, resized, reversed_flow, stays_inside
 
 _GUIDE_PIXELS = 135_000
 _HALF_TRUSTED_MISMATCH = 0.1
@@ -68,7 +68,7 @@ def _link(earlier: _Small, later: _Small) -> Link | None:
     if is_cut(later.guide, earlier.guide, flow):
         return None
     back = _route(later.guide, earlier.guide, flow)
-    ahead = _route(earlier.guide, later.guide, estimate_flow(earlier.guide, later.guide))
+    ahead = _route(earlier.guide, later.guide, reversed_flow(flow))
     pictures = (back.trust, later.source - pull(earlier.source, flow), pull(earlier.processed, flow), later.processed)
     samples = (picture[::_SAMPLE_STEP, ::_SAMPLE_STEP].reshape(-1, picture.shape[2]) for picture in pictures)
     return Link(back, ahead, Changes(*samples))
