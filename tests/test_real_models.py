@@ -48,6 +48,7 @@ def test_it_exports_to_onnx(name, shared, tmp_path):
     assert exported["largest_difference"] < 1e-3
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.load` is")  # spandrel tries that first on a .pt file
 def test_a_spandrel_checkpoint_needs_no_code(shared, photos, clip, tmp_path):
     spandrel = pytest.importorskip("spandrel")
     original, steady = shared / "models/dctlsa_x2.pt", tmp_path / "steady.pt"

@@ -18,13 +18,13 @@ class ScriptFile:
     suffixes: tuple[str, ...]
 
     def open(self) -> torch.jit.ScriptModule:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with warnings.catch_warnings(action="ignore"):  # that TorchScript is deprecated
             return torch.jit.load(io.BytesIO(self.archive), map_location="cpu")
 
     def serialize(self, network: nn.Module, suffix: str) -> bytes:
         original = self.open()
         original.load_state_dict(network.state_dict())
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with warnings.catch_warnings(action="ignore"):  # that TorchScript is deprecated
             return original.save_to_buffer()
 
 
