@@ -16,5 +16,5 @@ for source in "$scratch"/steadyframe-*.whl "git+file://$checkout"; do
     env/bin/steadyframe measure "${model[@]}" steadyframe-demo/clip.mp4
     env/bin/steadyframe stabilize "${model[@]}" steadyframe-demo/photos -o steady.pth --steps 20
     env/bin/steadyframe run "${model[@]}" steadyframe-demo/clip.mp4 -o out.mp4 --compare steady.pth
-    { env/bin/steadyframe export "${model[@]}" -o model.onnx 2>&1 || true; } | grep -F 'steadyframe[onnx]'
+    { env/bin/steadyframe export "${model[@]}" -o model.onnx 2>&1 || true; } | grep -F 'pip install ".[onnx]"'
 done
