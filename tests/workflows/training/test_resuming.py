@@ -20,7 +20,11 @@ def command(aliasing, photos):
 
 
 def stopped(command, out, how):
-    with subprocess.Popen(command_line(*command, out), stderr=subprocess.PIPE, text=True) as process:
+    def heed_ctrl_c():  # a suite started in a shell's background inherits an ignored SIGINT
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    arguments = command_line(*command, out)
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
         while not out.with_name(f"{out.name}.checkpoint").exists():
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.005)
