@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from steadyframe.cli import options
 from steadyframe.models.model import Model
+from steadyframe.models.placement import zero_negligible_weights
 from steadyframe.motion.affine import Motion, affine_positions
 from steadyframe.motion.warp import warp
 from steadyframe.workflows.training.job import Job
@@ -34,6 +35,7 @@ def main(
     device: options.Device = None,
 ) -> None:
     original = options.ModelOptions(model, weights, range_, None, bgr, output).load()
+    zero_negligible_weights(original)  # the baseline gets this too, or subnormal weights would decide the result
 
     def job(**settings: str) -> Job:
         return Job(original, images, Settings(**settings), device=device)

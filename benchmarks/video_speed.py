@@ -20,6 +20,7 @@ from steadyframe.cli import options
 from steadyframe.media.clips import open_clip
 from steadyframe.media.encoding import CODECS
 from steadyframe.media.frame import to_batch
+from steadyframe.models.placement import zero_negligible_weights
 
 H264 = {**CODECS["h264"].options, "crf": str(CODECS["h264"].quality)}
 
@@ -35,6 +36,7 @@ def main(
     output: options.OutputKey = None,
 ) -> None:
     network = options.ModelOptions(model, weights, range_, None, bgr, output).load()
+    zero_negligible_weights(network)  # the baseline gets this too, or subnormal weights would decide the result
     with tempfile.TemporaryDirectory() as scratch:
         time_deflicker(video, Path(scratch), rounds)
         time_run(network, video, Path(scratch), model_frames, rounds)

@@ -1,4 +1,4 @@
-"""Put a model on a device, in the memory layout that is fastest there."""
+"""Put a model on a device, in the form that is fastest there."""
 
 import math
 import timeit
@@ -13,6 +13,7 @@ from steadyframe.models.loading import copy_of
 from steadyframe.models.model import Model, as_model
 
 _TIMINGS = 3
+_NEGLIGIBLE_SHARE = 1e-12
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -36,6 +37,7 @@ def has_bfloat16(device: torch.device) -> bool:
 def working_copy(model: nn.Module, device: torch.device) -> Model:
     """A float32 copy in eval mode, so that the caller's model is never moved or changed."""
     working = as_model(copy_of(model).float() if isinstance(model, nn.Module) else model).eval().to(device)
+    zero_negligible_weights(working)
     # Instance norm has no channels-last kernel: it would copy every activation twice.
     if not any(isinstance(layer, nn.InstanceNorm2d) for layer in working.modules()):
         _set_layout(working, torch.channels_last)
@@ -45,6 +47,16 @@ def working_copy(model: nn.Module, device: torch.device) -> Model:
         except RuntimeError:  # the network calls .view, which needs the default layout
             _set_layout(working, torch.contiguous_format)
     return working
+
+
+@torch.no_grad()
+def zero_negligible_weights(network: nn.Module) -> None:
+    """Weight decay leaves dead filters with values such as 1e-40. They cannot move a float32 sum, but subnormal
+    arithmetic makes a network many times slower on Intel processors."""
+    for weight in network.parameters():
+        if weight.is_floating_point() and weight.numel():
+            size = weight.abs()
+            weight.masked_fill_(size < _NEGLIGIBLE_SHARE * size.max().clamp_max(1), 0)
 
 
 def use_fastest_layout(model: Model, work: Callable[[], object]) -> None:
