@@ -25,6 +25,18 @@ def test_the_verdict_tells_a_flickering_model_from_a_steady_one(clip, photos):
         assert "This model flickers" in sf.measure(Aliasing(), source).verdict
 
 
+class GrainMeter(nn.Module):
+    """Its brightness follows the amount of grain, which is the same in each frame of a real shot."""
+
+    def forward(self, x):
+        return x + 4 * x.diff(dim=3).abs().mean()
+
+
+def test_a_model_that_is_steady_on_footage_is_called_steady_from_stills(clip, photos):
+    for source in (clip, photos):
+        assert "hardly flickers" in sf.measure(GrainMeter(), source).verdict
+
+
 def test_fading_earns_nothing(clip):
     result = sf.measure(nn.Sequential(Aliasing(), nn.Hardtanh(0, 1), Gain(0.5, 0.25)), clip, baseline=Aliasing())
     comparison = result.comparison

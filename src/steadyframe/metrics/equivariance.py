@@ -28,6 +28,7 @@ KINDS = {
     "zoom": Nudge(zoom=0.985),
     "noise": Nudge(noise_sigma=0.01),
 }
+NEXT_FRAME = Nudge(shift_px=(1.3, -0.6), rotation_deg=0.3, zoom=0.995, noise_sigma=0.01)
 
 
 def nudged(image: Tensor, nudge: Nudge, generator: torch.Generator) -> tuple[Tensor, Correspondence]:

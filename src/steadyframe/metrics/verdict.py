@@ -1,25 +1,18 @@
 """The figures in plain words."""
 
 from steadyframe.metrics.fidelity import Comparison
+from steadyframe.metrics.unsteadiness import HARDLY_TIMES_SOURCE, Unsteadiness
 
 WORTHWHILE_NET = 1.2
-_HARDLY_TIMES_SOURCE = 3.0
 _BADLY_TIMES_SOURCE = 8.0
-_INVISIBLE_ERROR = (0.75 / 255) ** 2
 _REDRAWN_DB = 22.0
 
 
-def flickers(error: float, times_source: float, invented_colour_error: float) -> bool:
-    """`invented_colour_error` is a colorizer's: its brightness is the source's, and would hide its colours' flicker."""
-    return (
-        error > _INVISIBLE_ERROR and times_source >= _HARDLY_TIMES_SOURCE
-    ) or invented_colour_error > _INVISIBLE_ERROR
-
-
-def on_flicker(error: float, times_source: float, invented_colour_error: float) -> str:
-    if not flickers(error, times_source, invented_colour_error):
+def on_flicker(found: Unsteadiness) -> str:
+    _, times_source, invented_colour_error = found
+    if not found.flickers:
         return "This model hardly flickers: its output is about as steady as its input, so there is little to gain."
-    if times_source < _HARDLY_TIMES_SOURCE:
+    if times_source < HARDLY_TIMES_SOURCE:
         finding = f"This model's colours flicker, by {255 * invented_colour_error**0.5:.1f} of 255 levels a frame."
     else:
         degree = "flickers badly" if times_source >= _BADLY_TIMES_SOURCE else "flickers"

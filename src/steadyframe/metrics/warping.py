@@ -76,9 +76,10 @@ class WarpingError:
         """The pictures' own contrast, squared."""
         return self._variance / max(self._pairs, 1)
 
-    def times(self, source: "WarpingError") -> float:
-        """This error over the source's, each relative to its own contrast."""
-        return self.mean / (source.mean + _ROUNDING) * (source.variance + _ROUNDING) / (self.variance + _ROUNDING)
+    def times(self, source: "WarpingError", shared_error: float) -> float:
+        """This error over the source's, each relative to its own contrast, once `shared_error` is added to both."""
+        at_source_contrast = self.mean * (source.variance + _ROUNDING) / (self.variance + _ROUNDING)
+        return (at_source_contrast + shared_error) / (source.mean + _ROUNDING + shared_error)
 
 
 def sum_of_squares(values: Tensor) -> float:

@@ -15,9 +15,10 @@ from steadyframe.media.frame import to_batch
 from steadyframe.media.stills import is_linear, read_still
 from steadyframe.metrics import verdict
 from steadyframe.metrics.equivariance import KINDS, every_kind
-from steadyframe.metrics.fidelity import Comparison, Fidelity, geometric_mean, mean_of_known, psnr_db, summarize
+from steadyframe.metrics.fidelity import Comparison, Fidelity, mean_of_known, psnr_db, summarize
 from steadyframe.metrics.perception import Signal
 from steadyframe.metrics.smoothness import FastChange, smoothness
+from steadyframe.metrics.unsteadiness import Unsteadiness, filmed, unsteadiness
 from steadyframe.metrics.warping import FLOW_PIXELS, Correspondence, WarpingError, follow
 from steadyframe.models.placement import choose_device, working_copy
 from steadyframe.motion.flow import guide_of
@@ -67,7 +68,7 @@ def measure(
 
 @dataclass
 class _Tally:
-    """Sums over one clip, or over all the stills. Lists hold the baseline, if any, and then the model."""
+    """Sums over one clip, or one filmed still. Lists hold the baseline, if any, and then the model."""
 
     outputs: list[WarpingError]
     source: WarpingError = field(default_factory=WarpingError)
@@ -128,24 +129,26 @@ def _on_clip(viewers: list[Viewer], clip: Clip, truth: Clip | None, limit: int, 
 
 def _on_stills(
     viewers: list[Viewer], stills: Iterator[tuple[Tensor, bool]], tick: Callable[[], None]
-) -> tuple[_Tally, list[dict[str, WarpingError]]]:
-    tally = _Tally([WarpingError() for _ in viewers])
+) -> tuple[list[_Tally], list[dict[str, WarpingError]]]:
+    tallies = []
     by_kind = [{kind: WarpingError() for kind in KINDS} for _ in viewers]
     generator = torch.Generator().manual_seed(0)
     for whole, linear in stills:
         top, left = (max(0, side - _STILL_SIDE) // 2 for side in whole.shape[2:])
         image = whole[..., top : top + _STILL_SIDE, left : left + _STILL_SIDE]
-        views = _views(viewers, image, linear)
+        views, tally = _views(viewers, image, linear), _Tally([WarpingError() for _ in viewers])
+        earlier, later, motion = filmed(image, generator)
         tally.add_frame(views)
+        tally.add_pair(_views(viewers, earlier, linear), _views(viewers, later, linear), motion)
+        tallies.append(tally)
         for kind, twin, motion in every_kind(image, generator):
             twin_views = _views(viewers, twin, linear)
-            tally.add_pair(views, twin_views, motion)
             for errors, view, twin_view in zip(by_kind, views[1:], twin_views[1:], strict=True):
                 errors[kind].add(view, twin_view, motion)
             tick()
-    if not tally.frames:
+    if not tallies:
         raise SteadyframeError("None of the images could be read. Check the files named in the warnings.")
-    return tally, by_kind
+    return tallies, by_kind
 
 
 def _read_samples(stills: list[Path], clips: list[Clip]) -> Iterator[tuple[Tensor, bool]]:
@@ -161,34 +164,32 @@ def _read_samples(stills: list[Path], clips: list[Clip]) -> Iterator[tuple[Tenso
 def _summarize(
     clips: list[Clip],
     on_clips: list[_Tally],
-    on_stills: _Tally,
+    on_stills: list[_Tally],
     by_kind: list[dict[str, WarpingError]],
     *,
     grey_input: bool,
 ) -> Measurement:
-    tallies = on_clips or [on_stills]
+    tallies = on_clips or on_stills
 
-    def error_of(index: int) -> float:
-        return geometric_mean([tally.outputs[index].mean for tally in tallies])
+    def unsteadiness_of(index: int) -> Unsteadiness:
+        shots = [(tally.source, tally.outputs[index]) for tally in tallies]
+        return unsteadiness(shots, made_up=not clips, grey_input=grey_input)
 
     def flicker_of(index: int) -> Flicker:
         return Flicker(
-            warping_error=error_of(index) if clips else None,
-            times_source=geometric_mean([tally.outputs[index].times(tally.source) for tally in tallies]),
+            warping_error=unsteadiness_of(index).error if clips else None,
+            times_source=unsteadiness_of(index).times_source,
             smoothness=mean_of_known([tally.smoothness[index] for tally in on_clips]),
             reference_psnr_db=mean_of_known([t.reference_psnr_db[index] for t in on_clips if t.reference_psnr_db]),
             equivariance_error={kind: error.mean for kind, error in by_kind[index].items()},
         )
 
     comparisons = [comparison for tally in tallies if (comparison := tally.comparison())]
-    comparison, flicker = summarize(comparisons) if comparisons else None, flicker_of(-1)
-    invented_colour = geometric_mean([tally.outputs[-1].of_colour for tally in tallies]) if grey_input else 0
+    comparison = summarize(comparisons) if comparisons else None
     return Measurement(
-        verdict=verdict.on_comparison(comparison)
-        if comparison
-        else verdict.on_flicker(error_of(-1), flicker.times_source, invented_colour),
+        verdict=verdict.on_comparison(comparison) if comparison else verdict.on_flicker(unsteadiness_of(-1)),
         comparison=comparison,
-        model=flicker,
+        model=flicker_of(-1),
         baseline=flicker_of(0) if comparison else None,
         clips=tuple(
             ClipFigures(
@@ -200,7 +201,7 @@ def _summarize(
             )
             for clip, tally in zip(clips, on_clips, strict=True)
         ),
-        stills=on_stills.frames,
+        stills=len(on_stills),
     )
 
 

@@ -30,11 +30,10 @@ def judge_signal(model: Model, output: Tensor, *, linear_input: bool) -> Signal:
 
 
 class Viewer:
-    """Gives outputs on the scale on which they are judged. The first output decides what that scale is."""
+    """Gives outputs on the scale on which they are judged. Unless it is given, the first output decides it."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.signal: Signal | None = None
+    def __init__(self, model: Model, signal: Signal | None = None) -> None:
+        self.model, self.signal = model, signal
 
     @torch.no_grad()
     def __call__(self, image: Tensor, *, linear: bool) -> Tensor:
