@@ -25,7 +25,8 @@ from steadyframe.workflows.training.record import CurvePoint, Plan, Training
 from steadyframe.workflows.training.settings import Settings
 from steadyframe.workflows.training.setup import set_up
 
-_LITTLE_TO_GAIN = "This model hardly flickers, so there is little to gain."
+_LITTLE_TO_GAIN = "The original hardly flickers, so there is little to gain on footage."
+_NO_STEADIER = "Training made it no steadier, so its weights are unchanged."
 _TIMED_STEPS = 3
 _DETAIL_TOLERANCE = 0.02
 
@@ -124,10 +125,9 @@ class Job:
 
     def _verdict(self, comparison: Comparison, kept_original: bool) -> str:
         settings = self.setup.settings
-        sentences = [] if self.setup.held_out.flickers else [_LITTLE_TO_GAIN]
-        if kept_original:
-            return " ".join([*sentences, "Training made it no steadier, so its weights are unchanged."])
-        sentences.append(verdict.on_comparison(comparison))
+        sentences = [_NO_STEADIER if kept_original else verdict.on_comparison(comparison)]
+        if not self.setup.held_out.flickers:
+            sentences.append(_LITTLE_TO_GAIN)
         if settings.fixed_alpha is None and comparison.detail < settings.detail_to_keep - _DETAIL_TOLERANCE:
             sentences.append(
                 f"The run could not hold --keep-detail {settings.detail_to_keep:g}: it reached "
