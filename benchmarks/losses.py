@@ -31,7 +31,6 @@ RECIPES = {
     "without border": Recipe(border=0),
     "without colour": Recipe(colour=0),
     "without hue": Recipe(hue=0),
-    "without line": Recipe(line=0),
     "without footage": Recipe(footage=Footage(bend_px=0, layer_px=0, focus=0, exposure=0)),
     "without noise": Recipe(noise_sigma=0),
 }

@@ -2,14 +2,14 @@ import pytest
 import torch
 
 from steadyframe.regularize.footage import Footage
-from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss, line_loss
+from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss
 from tests.footage import as_tensor, photo
 
 IMAGE = as_tensor(photo())
 GREY = IMAGE.mean(1, keepdim=True)
 
 
-@pytest.mark.parametrize("term", [detail_loss, border_loss, colour_loss, hue_loss, line_loss])
+@pytest.mark.parametrize("term", [detail_loss, border_loss, colour_loss, hue_loss])
 def test_each_term_is_zero_on_the_original_and_has_finite_gradients_on_black(term):
     assert term(IMAGE, IMAGE) == 0
     black = torch.zeros_like(IMAGE, requires_grad=True)
@@ -21,7 +21,6 @@ def test_texture_may_move_but_not_fade():
     texture, other = 0.5 + 0.1 * torch.randn(2, 1, 3, 96, 96)
     faded = 0.5 + (texture - 0.5) / 2
     assert detail_loss(other, texture) < detail_loss(faded, texture) / 20
-    assert line_loss(other, texture) < line_loss(faded, texture) / 20
 
 
 def test_make_up_charges_for_lost_contrast_and_not_for_added():

@@ -1,8 +1,5 @@
 """Terms that keep a model's look. They compare local statistics, not pixels, so texture may settle but not fade."""
 
-import functools
-import math
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -12,7 +9,6 @@ from steadyframe.motion.bands import chroma, octaves
 _WINDOW_PX = 16
 _RIM_PX = 6
 _BANDS = 3
-_DIRECTIONS = 8
 
 
 def detail_loss(output: Tensor, original: Tensor, make_up: float = 0) -> Tensor:
@@ -50,21 +46,6 @@ def hue_loss(output: Tensor, original: Tensor) -> Tensor:
     return _local_mean(_colour_of(output) - _colour_of(original)).square().mean()
 
 
-def line_loss(output: Tensor, original: Tensor) -> Tensor:
-    """The difference in the distribution of line strengths, for each direction at two scales.
-
-    Contrast alone cannot tell a few bold lines from much faint clutter.
-    """
-    both = torch.cat([output, original]).mean(1, keepdim=True)
-    filters = _line_filters(both.device)
-    loss = both.new_zeros(())
-    for scaled in (both, F.avg_pool2d(both, 2)):
-        if min(scaled.shape[2:]) >= filters.shape[-1]:
-            new, old = F.conv2d(scaled, filters, stride=2).flatten(2).sort().values.chunk(2)
-            loss = loss + F.mse_loss(new, old.detach()) / 2
-    return loss
-
-
 def _colour_of(image: Tensor) -> Tensor:
     """An output that is not RGB has no grey axis: a colorizer's two channels are colour throughout."""
     return chroma(image) if image.shape[1] == 3 else image
@@ -77,14 +58,3 @@ def _local_mean(values: Tensor) -> Tensor:
 
 def _local_rms(values: Tensor) -> Tensor:
     return (_local_mean(values.square().mean(1, keepdim=True)) + 1e-6).sqrt()
-
-
-@functools.cache
-def _line_filters(device: torch.device) -> Tensor:
-    y, x = torch.meshgrid(torch.arange(-6.0, 7), torch.arange(-6.0, 7), indexing="ij")
-    angle = torch.arange(_DIRECTIONS)[:, None, None, None] * math.pi / _DIRECTIONS
-    across, along = x * angle.cos() + y * angle.sin(), y * angle.cos() - x * angle.sin()
-    envelope = torch.exp(-(across**2) / 2 - (along / 3.5) ** 2 / 2)
-    ridge = (1 - across**2) * envelope
-    ridge -= envelope * ridge.sum((2, 3), keepdim=True) / envelope.sum((2, 3), keepdim=True)
-    return (ridge / ridge.norm(dim=(2, 3), keepdim=True)).to(device)

@@ -11,7 +11,7 @@ from steadyframe.metrics.perception import Signal
 from steadyframe.motion.affine import affine_positions
 from steadyframe.motion.warp import rest_positions, warp
 from steadyframe.regularize.footage import Footage
-from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss, line_loss
+from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss
 from steadyframe.regularize.regularizers import REGULARIZERS, Views
 from steadyframe.regularize.single_frame_loss import ImageFunction, LossTerms, SingleFrameLoss, add_noise, masked_mean
 from steadyframe.workflows.training.batches import Batch
@@ -32,7 +32,6 @@ class Recipe:
     border: float = 8.0
     colour: float = 10.0
     hue: float = 40.0
-    line: float = 0.5
     footage: Footage = Footage()  # noqa: RUF009 (frozen)
     noise_sigma: float = 0.02
 
@@ -100,7 +99,6 @@ class Objective:
             + recipe.border * border_loss(output, original)
             + recipe.colour * colour_loss(output, original)
             + recipe.hue * hue_loss(output, original)
-            + recipe.line * line_loss(output, original)
         )
 
     def _motion(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
