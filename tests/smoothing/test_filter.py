@@ -41,6 +41,14 @@ def test_nothing_crosses_a_cut():
     np.testing.assert_array_equal(filtered(source, processed), np.concatenate(apart))
 
 
+def test_a_dark_object_on_a_dark_ground_leaves_no_smear():
+    source, depth = np.repeat(SOURCE[:1], 8, 0), np.zeros((8, 64, 96, 1))
+    for time in range(8):
+        where = (time, slice(16, 48), slice(8 + 6 * time, 40 + 6 * time))
+        source[where], depth[where] = panning(1, "coffee")[0, 16:48, 32:64], 1
+    assert np.abs(filtered(0.15 * source, depth) - depth).mean() < 0.015
+
+
 def test_a_fast_object_leaves_no_ghost():
     source, depth = SOURCE[:10].copy(), np.zeros((10, 64, 96, 1))
     for time in range(10):

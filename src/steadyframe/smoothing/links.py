@@ -12,6 +12,7 @@ from steadyframe.motion.flow import Array, estimate_flow, guide_of, pull, resize
 
 _GUIDE_PIXELS = 135_000
 _HALF_TRUSTED_MISMATCH = 0.1
+_HALF_TRUSTED_STRAY_PX = 1.0
 _SAMPLE_STEP = 3
 
 
@@ -20,7 +21,7 @@ class Route(NamedTuple):
 
     flow: Array
     trust: Array
-    """(H, W, 1): 1 where the source agrees with the flow, falling to 0 where it does not."""
+    """(H, W, 1): 1 where the source and the way back agree with the flow, falling to 0 where they do not."""
 
 
 class Changes(NamedTuple):
@@ -67,15 +68,19 @@ def _link(earlier: _Small, later: _Small) -> Link | None:
     flow = estimate_flow(later.guide, earlier.guide)
     if is_cut(later.guide, earlier.guide, flow):
         return None
-    back = _route(later.guide, earlier.guide, flow)
-    ahead = _route(earlier.guide, later.guide, reversed_flow(flow))
+    reverse = reversed_flow(flow)
+    back = _route(later.guide, earlier.guide, flow, reverse)
+    ahead = _route(earlier.guide, later.guide, reverse, flow)
     pictures = (back.trust, later.source - pull(earlier.source, flow), pull(earlier.processed, flow), later.processed)
     samples = (picture[::_SAMPLE_STEP, ::_SAMPLE_STEP].reshape(-1, picture.shape[2]) for picture in pictures)
     return Link(back, ahead, Changes(*samples))
 
 
-def _route(guide: Array, other: Array, flow: Array) -> Route:
+def _route(guide: Array, other: Array, flow: Array, reverse: Array) -> Route:
     difference = guide - pull(other, flow, cv2.INTER_LINEAR)
     mismatch = cv2.transform(difference * difference, np.full((1, 3), 1 / (3 * _HALF_TRUSTED_MISMATCH**2)))
+    # A dark or flat source agrees with any flow. But at an occlusion, going there and back does not end at the start.
+    stray = flow + pull(reverse, flow, cv2.INTER_LINEAR)
+    mismatch += cv2.transform(stray * stray, np.full((1, 2), 1 / _HALF_TRUSTED_STRAY_PX**2))
     trust = np.exp2(-np.asarray(cv2.GaussianBlur(mismatch, (0, 0), 1), np.float32))
     return Route(flow, (trust * stays_inside(flow, margin_px=-0.5))[..., None])
