@@ -81,6 +81,6 @@ def _route(guide: Array, other: Array, flow: Array, reverse: Array) -> Route:
     mismatch = cv2.transform(difference * difference, np.full((1, 3), 1 / (3 * _HALF_TRUSTED_MISMATCH**2)))
     # A dark or flat source agrees with any flow. But at an occlusion, going there and back does not end at the start.
     stray = flow + pull(reverse, flow, cv2.INTER_LINEAR)
-    mismatch += cv2.transform(stray * stray, np.full((1, 2), 1 / _HALF_TRUSTED_STRAY_PX**2))
-    trust = np.exp2(-np.asarray(cv2.GaussianBlur(mismatch, (0, 0), 1), np.float32))
+    doubt = cv2.add(mismatch, cv2.transform(stray * stray, np.full((1, 2), 1 / _HALF_TRUSTED_STRAY_PX**2)))
+    trust = np.exp2(-np.asarray(cv2.GaussianBlur(doubt, (0, 0), 1), np.float32))
     return Route(flow, (trust * stays_inside(flow, margin_px=-0.5))[..., None])
