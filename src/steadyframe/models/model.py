@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.models.conventions import Conventions
+from steadyframe.models.cpu_kernels import CpuKernels
 from steadyframe.models.probe import probe
 
 _LUMA = (0.299, 0.587, 0.114)
@@ -77,7 +78,9 @@ class Model(nn.Module):
     def _call_network(self, image: Tensor) -> Tensor:
         # A fresh copy in the default layout: the user's code may write to its input, or call .view on it.
         image = self.conventions.to_network(image).clone(memory_format=torch.contiguous_format)
-        return self.conventions.from_network(self.network(image))
+        with CpuKernels() if image.device.type == "cpu" and not torch.compiler.is_compiling() else nullcontext():
+            output = self.network(image)
+        return self.conventions.from_network(output)
 
 
 def as_model(model: nn.Module) -> Model:

@@ -38,8 +38,8 @@ def working_copy(model: nn.Module, device: torch.device) -> Model:
     """A float32 copy in eval mode, so that the caller's model is never moved or changed."""
     working = as_model(copy_of(model).float() if isinstance(model, nn.Module) else model).eval().to(device)
     zero_negligible_weights(working)
-    # Instance norm has no channels-last kernel: it would copy every activation twice.
-    if not any(isinstance(layer, nn.InstanceNorm2d) for layer in working.modules()):
+    # Except on a CPU, instance norm has no channels-last form: it would copy every activation twice.
+    if device.type == "cpu" or not any(isinstance(layer, nn.InstanceNorm2d) for layer in working.modules()):
         _set_layout(working, torch.channels_last)
         try:
             with torch.no_grad():
