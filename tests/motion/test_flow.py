@@ -10,9 +10,10 @@ from steadyframe.motion.flow import estimate_flow, guide_of, pull, reversed_flow
 from tests.footage import panning, photo, psnr
 
 
-def test_the_flow_of_a_pan_is_its_step_and_pulls_a_larger_picture_into_line():
+@pytest.mark.parametrize("quick", [False, True])
+def test_the_flow_of_a_pan_is_its_step_and_pulls_a_larger_picture_into_line(quick):
     earlier, later = panning(2, step=(0.5, 2.5))
-    flow = estimate_flow(later, earlier)
+    flow = estimate_flow(later, earlier, quick=quick)
     np.testing.assert_allclose(np.median(flow, (0, 1)), [2.5, 0.5], atol=0.1)
     large_earlier, large_later = (ndimage.zoom(x, (2, 2, 1), mode="nearest", grid_mode=True) for x in (earlier, later))
     assert psnr(pull(large_earlier, flow)[:-8, :-8], large_later[:-8, :-8]) > psnr(large_earlier, large_later) + 10
@@ -42,7 +43,9 @@ def test_only_another_scene_is_a_cut(later, expected):
     assert is_cut(later(), earlier, estimate_flow(later(), earlier)) == expected
 
 
-def test_the_cuts_in_real_footage(shared):
+@pytest.mark.parametrize("quick", [False, True])
+def test_the_cuts_in_real_footage(shared, quick):
     guides = (guide_of(frame.pixels, 30_000) for frame in open_clip(shared / "data/videos/bikes.mp4").frames())
     pairs = enumerate(itertools.pairwise(guides), 1)
-    assert [index for index, (a, b) in pairs if is_cut(b, a, estimate_flow(b, a))] == [30, 76, 137, 187, 242]
+    cuts = [index for index, (a, b) in pairs if is_cut(b, a, estimate_flow(b, a, quick=quick))]
+    assert cuts == [30, 76, 137, 187, 242]

@@ -13,6 +13,7 @@ from steadyframe.media.colour import FULL_RANGE, LIMITED_RANGE, Colour
 from steadyframe.media.frame import Frame, Pixels, as_rgb, to_integers
 
 _RESAMPLING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND
+_STRIP_ROWS = 48
 
 
 def bits_of(layout: av.VideoFormat) -> int:
@@ -36,24 +37,26 @@ def to_pixels(frame: av.VideoFrame, colour: Colour, reformatter: VideoReformatte
     else:
         layout, matrix = ("yuva444p" if alpha else "yuv444p"), colour.codes_to_rgb(bits)
     planes = _planes(_resample(frame, layout + ("16le" if bits > 8 else ""), colour, reformatter))
-    rgb = cv2.transform(cv2.merge(planes[:3]).astype(np.float32), matrix)
-    np.clip(rgb, 0, 1, out=rgb)
+    rgb = np.empty((frame.height, frame.width, 3), np.float32)
+    for rows in _strips(frame.height):
+        codes = cv2.merge([plane[rows] for plane in planes[:3]]).astype(np.float32)
+        np.clip(cv2.transform(codes, matrix), 0, 1, out=rgb[rows])
     return _upright(rgb, frame), _upright(planes[3] / np.float32(top), frame) if alpha else None
 
 
 def from_pixels(
     frame: Frame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int
 ) -> av.VideoFrame:
-    bits = bits_of(layout)
-    codes = np.asarray(cv2.transform(np.clip(as_rgb(frame.pixels), 0, 1), colour.rgb_to_codes(bits)), np.float32)
-    codes += 0.5
-    values = list(cv2.split(np.minimum(codes, 2**bits - 1).astype(np.uint8 if bits == 8 else np.uint16)))
-    if has_alpha(layout):
-        values.append(to_integers(np.ones_like(codes[..., 0]) if frame.alpha is None else frame.alpha, bits))
+    bits, rgb = bits_of(layout), as_rgb(frame.pixels)
     full_chroma = ("yuva444p" if has_alpha(layout) else "yuv444p") + (f"{bits}le" if bits > 8 else "")
-    video_frame = av.VideoFrame(codes.shape[1], codes.shape[0], full_chroma)
-    for plane, value in zip(_planes(video_frame), values, strict=True):
-        plane[:] = value
+    video_frame = av.VideoFrame(rgb.shape[1], rgb.shape[0], full_chroma)
+    planes, rounding = _planes(video_frame), colour.rgb_to_codes(bits) + np.array([0, 0, 0, 0.5])
+    for rows in _strips(len(rgb)):
+        codes = np.clip(cv2.transform(np.clip(rgb[rows], 0, 1), rounding), 0, 2**bits - 1)
+        for plane, values in zip(planes[:3], cv2.split(codes.astype(planes[0].dtype)), strict=True):
+            plane[rows] = values
+    if has_alpha(layout):
+        planes[3][:] = 2**bits - 1 if frame.alpha is None else to_integers(frame.alpha, bits)
     return _resample(video_frame, layout.name, colour, reformatter, width)
 
 
@@ -82,6 +85,11 @@ def _resample(
     return reformatter.reformat(
         frame, width, format=layout, src_color_range=same_range, dst_color_range=same_range, interpolation=_RESAMPLING
     )
+
+
+def _strips(height: int) -> list[slice]:
+    """A strip stays in the cache through several passes, and a whole frame does not."""
+    return [slice(top, top + _STRIP_ROWS) for top in range(0, height, _STRIP_ROWS)]
 
 
 def _planes(frame: av.VideoFrame) -> list[NDArray[Any]]:

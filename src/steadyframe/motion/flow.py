@@ -27,11 +27,14 @@ def guide_of(pixels: Array, most_pixels: int, *, linear: bool = False) -> Array:
     return np.repeat(guide, 3, axis=2) if guide.shape[2] == 1 else guide
 
 
-def estimate_flow(guide: Array, other: Array) -> Array:
+def estimate_flow(guide: Array, other: Array, *, quick: bool = False) -> Array:
+    """`quick` takes fewer iterations and 60% of the time. Searching at half size would be quicker still, but it
+    rounds off moving outlines, and a filter then smears them."""
     search = cv2.DISOpticalFlow.create(cv2.DISOpticalFlow_PRESET_MEDIUM)
     search.setFinestScale(0)
     search.setPatchStride(4)
-    search.setGradientDescentIterations(12)
+    search.setGradientDescentIterations(4 if quick else 12)
+    search.setVariationalRefinementIterations(2 if quick else 5)
     search.setVariationalRefinementDelta(15)
     search.setVariationalRefinementGamma(5)
     return np.asarray(search.calc(_grey_bytes(guide), _grey_bytes(other), None), np.float32)  # type: ignore[call-overload]
@@ -58,11 +61,10 @@ def stays_inside(flow: Array, margin_px: float) -> NDArray[np.bool_]:
 def pull(pixels: Array, flow: Array, interpolation: int = cv2.INTER_CUBIC) -> Array:
     """Bring the other frame's `pixels` into line with this one. They may have any size."""
     height, width = pixels.shape[:2]
-    if flow.shape[:2] != (height, width):
-        stretch = np.diag([width / flow.shape[1], height / flow.shape[0]])
-        flow = resized(np.asarray(cv2.transform(flow, stretch)), (width, height))
-    positions = flow + _grid(height, width)
-    return np.atleast_3d(cv2.remap(pixels, positions, None, interpolation, borderMode=cv2.BORDER_REPLICATE))
+    stretch = np.array([width / flow.shape[1], height / flow.shape[0]], np.float32)
+    offsets = resized(flow * np.tile(stretch, (flow.shape[1], 1)), (width, height))  # numpy is slow along 2 values
+    method = interpolation | cv2.WARP_RELATIVE_MAP
+    return np.atleast_3d(cv2.remap(pixels, offsets, None, method, borderMode=cv2.BORDER_REPLICATE))
 
 
 def resized(pixels: Array, size: tuple[int, int]) -> Array:

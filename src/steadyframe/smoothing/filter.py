@@ -15,8 +15,8 @@ from steadyframe.motion.flow import Array, pull, resized
 from steadyframe.smoothing.links import Changes, Linked
 from steadyframe.smoothing.whole_frame import Matrix, fit_response, undo_pumping
 
-BLOCK = 10
-LOOKAHEAD = 6
+BLOCK = 12
+LOOKAHEAD = 4
 _TONE_HISTORY = 12
 _MOST_SHARPENING = 0.15
 
@@ -61,7 +61,8 @@ class _Shot:
                 estimate = _blend(estimate, weight, pull(previous, flow), self._stiffness * trust)
                 self._history.append(frame.link.changes)
             previous = estimate
-            output = estimate + _explained(frame.source, frame.processed, response)
+            output = _explained(frame.source, frame.processed, response)
+            output += estimate
             self._last = frame.source, output
             yield self._with_detail(output, frame.processed, remeasure=index == 0)
 
@@ -87,13 +88,13 @@ class _Shot:
 
     def _with_detail(self, output: Array, processed: Array, *, remeasure: bool) -> Array:
         """Give back the fine contrast that averaging took. The gain drifts slowly, or it would flicker itself."""
-        fine = _fine_band(output)
+        soft = _softened(output)
         if remeasure:
-            lost = (cv2.norm(_fine_band(processed)) + 1e-6) / (cv2.norm(fine) + 1e-6) - 1
+            lost = (cv2.norm(processed, _softened(processed)) + 1e-6) / (cv2.norm(output, soft) + 1e-6) - 1
             self._wanted_sharpening = min(max(lost, 0), _MOST_SHARPENING)
         current = self._wanted_sharpening if self._sharpening is None else self._sharpening
-        self._sharpening = current + 0.1 * (self._wanted_sharpening - current)
-        return np.atleast_3d(np.asarray(cv2.scaleAdd(fine, self._sharpening, output)))
+        gain = self._sharpening = current + 0.1 * (self._wanted_sharpening - current)
+        return np.atleast_3d(np.asarray(cv2.addWeighted(output, 1 + gain, soft, -gain, 0, dst=soft)))
 
 
 def _explained(source: Array, like: Array, response: Matrix) -> Array:
@@ -106,10 +107,11 @@ def _transform(pixels: Array, matrix: Matrix) -> Array:
 
 
 def _blend(first: Array, first_weight: Array, second: Array, second_weight: Array) -> Array:
-    share = resized(second_weight / (first_weight + second_weight), first.shape[1::-1])[..., 0] * np.float32(1e4)
+    """Overwrites `second`: at full size, a fresh array costs about as much as the arithmetic."""
     # blendLinear adds 1e-5 to the sum of the weights, so they are made large.
-    return np.atleast_3d(np.asarray(cv2.blendLinear(first, second, 1e4 - share, share)))
+    share = resized(np.float32(1e4) * second_weight / (first_weight + second_weight), first.shape[1::-1])[..., 0]
+    return np.atleast_3d(np.asarray(cv2.blendLinear(first, second, 1e4 - share, share, dst=second)))
 
 
-def _fine_band(pixels: Array) -> Array:
-    return np.asarray(cv2.subtract(pixels, cv2.GaussianBlur(pixels, (5, 5), 1, borderType=cv2.BORDER_REPLICATE)))
+def _softened(pixels: Array) -> Array:
+    return np.atleast_3d(np.asarray(cv2.GaussianBlur(pixels, (5, 5), 1, borderType=cv2.BORDER_REPLICATE)))

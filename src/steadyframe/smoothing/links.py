@@ -1,5 +1,6 @@
 """How one frame leads to the next: the source's motion, how far to trust it, and what changed along it."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from steadyframe.motion.cuts import is_cut
 from steadyframe.motion.flow import Array, estimate_flow, guide_of, pull, resized, reversed_flow, stays_inside
 
-_GUIDE_PIXELS = 135_000
+_GUIDE_PIXELS = 100_000
 _HALF_TRUSTED_MISMATCH = 0.1
 _HALF_TRUSTED_STRAY_PX = 1.0
 _SAMPLE_STEP = 3
@@ -65,7 +66,7 @@ def link_frames(pairs: Iterable[tuple[Array, Array]], *, linear_source: bool) ->
 
 
 def _link(earlier: _Small, later: _Small) -> Link | None:
-    flow = estimate_flow(later.guide, earlier.guide)
+    flow = estimate_flow(later.guide, earlier.guide, quick=True)
     if is_cut(later.guide, earlier.guide, flow):
         return None
     reverse = reversed_flow(flow)
@@ -78,9 +79,13 @@ def _link(earlier: _Small, later: _Small) -> Link | None:
 
 def _route(guide: Array, other: Array, flow: Array, reverse: Array) -> Route:
     difference = guide - pull(other, flow, cv2.INTER_LINEAR)
-    mismatch = cv2.transform(difference * difference, np.full((1, 3), 1 / (3 * _HALF_TRUSTED_MISMATCH**2)))
+    mismatch = _squared_length(difference) / (3 * _HALF_TRUSTED_MISMATCH**2)
     # A dark or flat source agrees with any flow. But at an occlusion, going there and back does not end at the start.
     stray = flow + pull(reverse, flow, cv2.INTER_LINEAR)
-    doubt = cv2.add(mismatch, cv2.transform(stray * stray, np.full((1, 2), 1 / _HALF_TRUSTED_STRAY_PX**2)))
+    doubt = mismatch + _squared_length(stray) / _HALF_TRUSTED_STRAY_PX**2
     trust = np.exp2(-np.asarray(cv2.GaussianBlur(doubt, (0, 0), 1), np.float32))
     return Route(flow, (trust * stays_inside(flow, margin_px=-0.5))[..., None])
+
+
+def _squared_length(vectors: Array) -> Array:
+    return np.asarray(functools.reduce(np.add, cv2.split(vectors * vectors)), np.float32)
