@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from steadyframe import SteadyframeError
+from steadyframe.models.pretrained import resnet18_weights
 from tests import networks
 from tests.footage import panning, photo, write_frames, write_image
 
@@ -26,6 +28,14 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the real models and footage are not in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def resnet18():
+    try:
+        return resnet18_weights()
+    except SteadyframeError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

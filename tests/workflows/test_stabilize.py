@@ -8,6 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import steadyframe as sf
+from steadyframe.regularize.style import StyleLoss
 from tests.footage import as_tensor, photo, write_frames, write_image
 from tests.networks import Aliasing, Gain, Upscaler
 
@@ -48,6 +49,30 @@ def test_the_strength_follows_the_detail_asked_for(photos):
     assert strict.curve[-1].alpha < loose.curve[-1].alpha
     assert strict.comparison.detail > 0.92
     assert strict.comparison.flicker_reduction < loose.comparison.flicker_reduction
+
+
+def test_keep_style_holds_the_pattern_nearer_to_the_originals(photos, resnet18):
+    model, image = Aliasing().eval(), as_tensor(photo("hubble_deep_field") * 2)
+    plain, styled = (stabilized(model, photos, steps=60, alpha=0.9, keep_style=keep)[0] for keep in (False, True))
+    distance = StyleLoss(resnet18, image.device)
+    with torch.no_grad():
+        assert distance(styled(image), model(image)) < distance(plain(image), model(image)) / 2
+    assert shift_error(styled) < shift_error(model)
+
+
+def test_keep_style_refuses_what_it_cannot_serve(photos):
+    with pytest.raises(sf.SteadyframeError, match="takes no --keep-style"):
+        stabilized(Gain(), photos, keep_style=True, preset="paper")
+    with pytest.raises(sf.SteadyframeError, match="is 2, but it must be 1 or 3 for --keep-style"):
+        stabilized(nn.Conv2d(1, 2, 1), photos, keep_style=True)
+
+
+def test_keep_style_without_its_weights_says_how_to_get_them(photos, tmp_path, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub.constants")
+    monkeypatch.setattr(hub, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(hub, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(sf.SteadyframeError, match=r"could not fetch timm/resnet18.*HF_HUB_CACHE"):
+        stabilized(Gain(), photos, keep_style=True)
 
 
 def test_a_share_that_the_run_could_not_hold_is_reported(photos):

@@ -26,6 +26,7 @@ def stabilize(
     targets: PathLike | None = None,
     degrade: ImageFunction | None = None,
     keep_detail: float | None = None,
+    keep_style: bool = False,
     alpha: float | None = None,
     preset: str = Settings.preset,
     regularizer: str = Settings.regularizer,
@@ -50,6 +51,7 @@ def stabilize(
     With `degrade`, they are targets, and that function makes inputs from a (B, 3, H, W) batch of them.
 
     The strength sets itself so that `keep_detail` (0.8 by default) of the detail stays, unless `alpha` fixes it.
+    `keep_style` also holds the shapes in an invented pattern, at some cost in steadiness. It downloads a ResNet-18.
     `preset="paper"` is `SingleFrameLoss` exactly. `learning_rate` is a share of each layer's size, and is chosen from
     how much the model flickers. With a `checkpoint` file, a broken run resumes; the file is left for you to delete.
     `on_finish` gets the before and after, measured on images that were held out.
@@ -59,6 +61,7 @@ def stabilize(
         regularizer=regularizer,
         alpha=alpha,
         keep_detail=keep_detail,
+        keep_style=keep_style,
         motion=motion,
         noise_sigma=noise_sigma,
         steps=steps,

@@ -14,6 +14,7 @@ from steadyframe.regularize.footage import Footage
 from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss
 from steadyframe.regularize.regularizers import REGULARIZERS, Views
 from steadyframe.regularize.single_frame_loss import ImageFunction, LossTerms, SingleFrameLoss, add_noise, masked_mean
+from steadyframe.regularize.style import StyleLoss
 from steadyframe.workflows.training.batches import Batch
 from steadyframe.workflows.training.settings import Settings
 
@@ -32,6 +33,8 @@ class Recipe:
     border: float = 8.0
     colour: float = 10.0
     hue: float = 40.0
+    style: float = 0.25
+    """Only with --keep-style."""
     footage: Footage = Footage()  # noqa: RUF009 (frozen)
     noise_sigma: float = 0.02
 
@@ -43,6 +46,7 @@ class Objective:
     degrade: ImageFunction | None
     signal: Signal
     recipe: Recipe = Recipe()
+    style_loss: StyleLoss | None = None
 
     def __call__(self, model: ImageFunction, batch: Batch, alpha: float, generator: torch.Generator) -> LossTerms:
         targets = batch.images if self.degrade else batch.targets
@@ -99,6 +103,7 @@ class Objective:
             + recipe.border * border_loss(output, original)
             + recipe.colour * colour_loss(output, original)
             + recipe.hue * hue_loss(output, original)
+            + (recipe.style * self.style_loss(output, original) if self.style_loss else 0)
         )
 
     def _motion(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:

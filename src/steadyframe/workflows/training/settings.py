@@ -20,6 +20,7 @@ class Settings:
     regularizer: str = "transform-invariance"
     alpha: float | None = None
     keep_detail: float | None = None
+    keep_style: bool = False
     motion: Motion | None = Motion()  # noqa: RUF009 (frozen)
     noise_sigma: tuple[float, float] | None = None
     steps: int | None = None
@@ -54,6 +55,8 @@ class Settings:
         require(0 <= self.seed < 2**32, "--seed", self.seed, "from 0 to 4294967295")
         if self.steps and self.minutes:
             raise SteadyframeError("Both --steps and --minutes were given. Choose one.")
+        if self.keep_style and self.preset == "paper":
+            raise SteadyframeError("--preset paper is the paper's loss exactly, so it takes no --keep-style.")
         if self.motion is None and self.preset == "paper" and not high:
             raise SteadyframeError("With no motion and no noise, nothing is perturbed. Add --noise-sigma 0.01 0.04.")
 

@@ -12,7 +12,9 @@ from steadyframe.errors import SteadyframeError, require
 from steadyframe.models.loading import copy_of, refuse_onnx
 from steadyframe.models.model import Model
 from steadyframe.models.placement import use_fastest_layout, working_copy
+from steadyframe.models.pretrained import resnet18_weights
 from steadyframe.regularize.single_frame_loss import ImageFunction
+from steadyframe.regularize.style import StyleLoss
 from steadyframe.workflows.training import held_out
 from steadyframe.workflows.training.batches import Batch, stack, stream_batches
 from steadyframe.workflows.training.cropping import Cropper
@@ -64,13 +66,10 @@ def set_up(
     original = working_copy(model, device)
     refuse_onnx(original.network, "trained")
     geometry = original.geometry
-    if degrade or examples.training[0].target:
-        require(
-            geometry.out_channels in (1, 3),
-            "The model's channel count",
-            geometry.out_channels,
-            "1 or 3 to match images",
-        )
+    if degrade or examples.training[0].target or settings.keep_style:
+        allowed = "1 or 3 for --keep-style" if settings.keep_style else "1 or 3 to match images"
+        require(geometry.out_channels in (1, 3), "The model's channel count", geometry.out_channels, allowed)
+    style_loss = StyleLoss(resnet18_weights(), device) if settings.keep_style else None
     degrade = degrade and _checked(degrade, original)
 
     def cropper(side_px: int) -> Cropper:
@@ -99,7 +98,7 @@ def set_up(
         examples=examples,
         cropper=cropper(settings.crop_px + 2 * MARGIN_PX),
         student=trained,
-        objective=Objective(settings, AtPrecision(original, bfloat16), degrade, judge.signal),
+        objective=Objective(settings, AtPrecision(original, bfloat16), degrade, judge.signal, style_loss=style_loss),
         held_out=judge,
         coverage=coverage,
         learning_rate=settings.learning_rate or _PEAK_RATE * min(1, relative_flicker / _FULL_RATE_FLICKER),
