@@ -24,8 +24,10 @@ from steadyframe.workflows.trials.trial import Findings, Trial, with_seeds
 
 REGULARIZERS = ("transform-invariance", "sparse-jacobian", "stability")
 ALPHAS = (0.7, 0.9, 0.97)
+WITH_STYLE = "with --keep-style"
 RECIPES = {
     "default": Recipe(),
+    WITH_STYLE: Recipe(),
     "without detail": Recipe(detail=0),
     "without make-up": Recipe(make_up=0),
     "without border": Recipe(border=0),
@@ -53,6 +55,7 @@ def main(
 
     def train_and_score(trial: Trial) -> Findings:
         name, settings = trial.arm["loss"], Settings(minutes=minutes, seed=trial.seed)
+        settings = replace(settings, keep_style=name == WITH_STYLE)
         if name in REGULARIZERS:
             settings = replace(settings, preset="paper", regularizer=name, alpha=trial.arm["alpha"])
         job = Job(original, images, settings, device="cpu")

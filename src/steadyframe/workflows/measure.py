@@ -62,7 +62,7 @@ def measure(
         on_progress(Progress("Measuring", min(1, next(counter) / total)))
 
     on_clips = [_on_clip(viewers, clip, truth, frames, tick) for clip in clips]
-    on_stills, by_kind = _on_stills(viewers, _read_samples(samples, clips), tick)
+    on_stills, by_kind = _on_stills(viewers, _read_samples(samples, clips), tick, film=not clips)
     return _summarize(clips, on_clips, on_stills, by_kind, grey_input=viewers[-1].model.geometry.in_channels == 1)
 
 
@@ -128,8 +128,9 @@ def _on_clip(viewers: list[Viewer], clip: Clip, truth: Clip | None, limit: int, 
 
 
 def _on_stills(
-    viewers: list[Viewer], stills: Iterator[tuple[Tensor, bool]], tick: Callable[[], None]
+    viewers: list[Viewer], stills: Iterator[tuple[Tensor, bool]], tick: Callable[[], None], *, film: bool
 ) -> tuple[list[_Tally], list[dict[str, WarpingError]]]:
+    """With `film`, each still also stands in for a clip."""
     tallies = []
     by_kind = [{kind: WarpingError() for kind in KINDS} for _ in viewers]
     generator = torch.Generator().manual_seed(0)
@@ -137,9 +138,10 @@ def _on_stills(
         top, left = (max(0, side - _STILL_SIDE) // 2 for side in whole.shape[2:])
         image = whole[..., top : top + _STILL_SIDE, left : left + _STILL_SIDE]
         views, tally = _views(viewers, image, linear), _Tally([WarpingError() for _ in viewers])
-        earlier, later, motion = filmed(image, generator)
-        tally.add_frame(views)
-        tally.add_pair(_views(viewers, earlier, linear), _views(viewers, later, linear), motion)
+        earlier, later, motion = filmed(image, generator)  # drawn either way, so that the twins below are the same
+        if film:
+            tally.add_frame(views)
+            tally.add_pair(_views(viewers, earlier, linear), _views(viewers, later, linear), motion)
         tallies.append(tally)
         for kind, twin, motion in every_kind(image, generator):
             twin_views = _views(viewers, twin, linear)
