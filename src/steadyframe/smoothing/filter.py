@@ -26,12 +26,13 @@ def smooth(frames: Iterable[Linked], amount: float) -> Iterator[Array]:
     shot = _Shot(amount)
     for frame in frames:
         if frame.link is None:
-            yield from shot.emit(len(shot.waiting))
+            yield from shot.rest()
             shot = _Shot(amount)
         shot.waiting.append(frame)
+        # One out for one in: a whole block at once would stall the stages before, and churn their memory.
         if len(shot.waiting) == BLOCK + LOOKAHEAD:
-            yield from shot.emit(BLOCK)
-    yield from shot.emit(len(shot.waiting))
+            yield shot.take()
+    yield from shot.rest()
 
 
 class _Shot:
@@ -40,14 +41,26 @@ class _Shot:
         self._amount = amount
         self._stiffness = np.float32(2 * amount / (1.03 - amount))
         self._history: deque[Changes] = deque(maxlen=_TONE_HISTORY)
+        self._block: Iterator[Array] = iter(())
         self._last: tuple[Array, Array] | None = None
         self._sharpening: float | None = None
         self._wanted_sharpening = 0.0
 
-    def emit(self, count: int) -> Iterator[Array]:
+    def take(self) -> Array:
+        """The output for the first of the waiting frames."""
+        if (output := next(self._block, None)) is not None:
+            return output
+        self._block = self._solve(BLOCK if len(self.waiting) == BLOCK + LOOKAHEAD else len(self.waiting))
+        return next(self._block)
+
+    def rest(self) -> Iterator[Array]:
+        while self.waiting:
+            yield self.take()
+
+    def _solve(self, count: int) -> Iterator[Array]:
         changes = [*self._history, *(frame.link.changes for frame in self.waiting if frame.link)]
         if not changes:  # a shot of one frame
-            yield from (frame.processed for frame in self.waiting)
+            yield self.waiting.popleft().processed
             return
         response = fit_response(changes)
         gains, offsets = (values[-len(self.waiting) :] for values in undo_pumping(changes, response, self._amount))
