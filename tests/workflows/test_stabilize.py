@@ -60,6 +60,13 @@ def test_keep_style_holds_the_pattern_nearer_to_the_originals(photos, resnet18):
     assert shift_error(styled) < shift_error(model)
 
 
+def test_keep_style_is_suggested_only_when_the_pictures_changed_visibly(photos):
+    gentle, harsh = (stabilized(Aliasing(), photos, steps=19, alpha=0.9, learning_rate=rate)[1] for rate in (1e-5, 0.2))
+    assert harsh.comparison.psnr_db < 22 < gentle.comparison.psnr_db
+    assert "--keep-style" in harsh.verdict
+    assert "--keep-style" not in gentle.verdict
+
+
 def test_keep_style_refuses_what_it_cannot_serve(photos):
     with pytest.raises(sf.SteadyframeError, match="takes no --keep-style"):
         stabilized(Gain(), photos, keep_style=True, preset="paper")

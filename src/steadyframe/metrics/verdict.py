@@ -5,7 +5,7 @@ from steadyframe.metrics.unsteadiness import HARDLY_TIMES_SOURCE, Unsteadiness
 
 WORTHWHILE_NET = 1.2
 _BADLY_TIMES_SOURCE = 8.0
-_REDRAWN_DB = 22.0
+REDRAWN_DB = 22.0
 
 
 def on_flicker(found: Unsteadiness) -> str:
@@ -38,7 +38,7 @@ def on_comparison(comparison: Comparison) -> str:
         sentence = f"No real gain: it flickers less only because it has faded, to {kept}."
     else:
         sentence = f"About as steady as before, with {kept}."
-    if comparison.psnr_db < _REDRAWN_DB:
+    if comparison.psnr_db < REDRAWN_DB:
         sentence += " Its pictures have changed visibly, so check that the style still suits you."
     if comparison.border_detail > 1.25:
         sentence += " The border has more fine detail than it had: look there for stripes."

@@ -69,6 +69,8 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
     folder, reports = shutil.copytree(STORED / "checkpoint-1", tmp_path / "copy"), []
     model = sf.load(Aliasing(), weights=STORED / "aliasing.safetensors")
     options = {"steps": 8, "crop_px": 32, "on_finish": reports.append}
+    with pytest.raises(sf.SteadyframeError, match="keep_style was False and is now True"):
+        sf.stabilize(model, STORED / "images", checkpoint=folder / "run.checkpoint", keep_style=True, **options)
     sf.stabilize(model, STORED / "images", checkpoint=folder / "run.checkpoint", **options)
     assert (reports[0].resumed_at_step, reports[0].steps) == (4, 8)
 

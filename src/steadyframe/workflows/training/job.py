@@ -126,6 +126,9 @@ class Job:
     def _verdict(self, comparison: Comparison, kept_original: bool) -> str:
         settings = self.setup.settings
         sentences = [_NO_STEADIER if kept_original else verdict.on_comparison(comparison)]
+        redrawn = comparison.psnr_db < verdict.REDRAWN_DB and comparison.colour is not None
+        if redrawn and settings.preset == "default" and not settings.keep_style:
+            sentences.append("--keep-style stays nearer to the original's pattern.")
         if not self.setup.held_out.flickers:
             sentences.append(_LITTLE_TO_GAIN)
         if settings.fixed_alpha is None and comparison.detail < settings.detail_to_keep - _DETAIL_TOLERANCE:
