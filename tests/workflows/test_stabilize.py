@@ -93,6 +93,20 @@ def test_a_model_that_cannot_flicker_is_told_so_and_made_no_worse(photos):
     assert (steady.gain.item(), steady.offset.item()) == pytest.approx((0.8, 0.1), abs=0.005)
 
 
+def test_a_steady_model_is_not_redrawn_for_a_small_gain_unless_the_strength_is_fixed(photos):
+    sharpener = nn.Conv2d(3, 3, 3, padding=1, padding_mode="replicate")
+    kernel = torch.tensor([[0, -0.1, 0], [-0.1, 1, -0.1], [0, -0.1, 0]])
+    sharpener.load_state_dict({"weight": torch.eye(3)[..., None, None] * kernel, "bias": torch.full([3], 0.2)})
+    harsh = {"steps": 19, "learning_rate": 0.1, "noise_sigma": (0.1, 0.1)}
+
+    forced = stabilized(sharpener, photos, alpha=0.93, **harsh)[1].comparison
+    assert forced.net_reduction > 1
+    assert forced.psnr_db < 25
+    steady, training = stabilized(sharpener, photos, **harsh)
+    assert training.verdict.startswith("Training changed its pictures by more than the gain was worth")
+    torch.testing.assert_close(steady.state_dict(), sharpener.state_dict(), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("preset", ["default", "paper"])
 @pytest.mark.parametrize("mode", ["targets", "degrade"])
 def test_true_targets_pull_the_model_toward_them(photos, tmp_path, mode, preset):

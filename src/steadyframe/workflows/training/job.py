@@ -24,9 +24,11 @@ from steadyframe.workflows.training.examples import find_examples
 from steadyframe.workflows.training.record import CurvePoint, Plan, Training
 from steadyframe.workflows.training.settings import Settings
 from steadyframe.workflows.training.setup import set_up
+from steadyframe.workflows.training.strength import MOST_DRIFT
 
 _LITTLE_TO_GAIN = "The original hardly flickers, so there is little to gain on footage."
 _NO_STEADIER = "Training made it no steadier, so its weights are unchanged."
+_DRIFTED = "Training changed its pictures by more than the gain was worth, so its weights are unchanged."
 _TIMED_STEPS = 3
 _DETAIL_TOLERANCE = 0.02
 
@@ -104,18 +106,18 @@ class Job:
             comparison = judge.judge(trained)  # in eval mode, which also refreshes any folded branches
 
         steady = copy_of(self._model)
-        kept_original = settings.fixed_alpha is None and not comparison.net_reduction >= 1
-        if kept_original:
+        objection = self._objection(comparison)
+        if objection:
             comparison = judge.unchanged()
         else:
             (steady.network if isinstance(steady, Model) else steady).load_state_dict(trained.network.state_dict())
         saved = self._checkpoint and self._checkpoint.state
         return steady, Training(
-            verdict=self._verdict(comparison, kept_original),
+            verdict=self._verdict(comparison, objection),
             comparison=comparison,
             error_before=judge.error_before.mean,
             error_after=judge.error_before.mean / comparison.flicker_reduction,
-            kept_original=kept_original,
+            kept_original=objection is not None,
             steps=position.step,
             seconds=position.seconds,
             resumed_at_step=saved["position"]["step"] if saved else 0,
@@ -123,14 +125,20 @@ class Job:
             curve=tuple(CurvePoint(**point) for point in position.curve),
         )
 
-    def _verdict(self, comparison: Comparison, kept_original: bool) -> str:
+    def _objection(self, comparison: Comparison) -> str | None:
+        """Why the original's weights are the better ones, if they are."""
+        if self.setup.settings.fixed_alpha is None and not comparison.net_reduction >= 1:
+            return _NO_STEADIER
+        return _DRIFTED if self.setup.drift(comparison) > MOST_DRIFT else None
+
+    def _verdict(self, comparison: Comparison, objection: str | None) -> str:
         settings = self.setup.settings
-        sentences = [_NO_STEADIER if kept_original else verdict.on_comparison(comparison)]
+        sentences = [objection or verdict.on_comparison(comparison)]
         redrawn = comparison.psnr_db < verdict.REDRAWN_DB and comparison.colour is not None
-        if redrawn and settings.preset == "default" and not settings.keep_style:
-            sentences.append("--keep-style stays nearer to the original's pattern.")
         if not self.setup.held_out.flickers:
             sentences.append(_LITTLE_TO_GAIN)
+        elif redrawn and settings.preset == "default" and not settings.keep_style:
+            sentences.append("--keep-style stays nearer to the original's pattern.")
         if settings.fixed_alpha is None and comparison.detail < settings.detail_to_keep - _DETAIL_TOLERANCE:
             sentences.append(
                 f"The run could not hold --keep-detail {settings.detail_to_keep:g}: it reached "

@@ -123,7 +123,9 @@ def _check(setup: Setup, fabric: Fabric, position: Position, done: float) -> Non
     position.curve.append(asdict(point))
     position.losses, position.checked_share = [], done
     if settings.fixed_alpha is None:
-        position.alpha = next_alpha(position.alpha, now, settings.detail_to_keep, flickers=setup.held_out.flickers)
+        position.alpha = next_alpha(
+            position.alpha, now, settings.detail_to_keep, flickers=setup.held_out.flickers, drift=setup.drift(now)
+        )
 
 
 def _give_up(step: int, learning_rate: float, checkpoint: Checkpoint | None) -> None:

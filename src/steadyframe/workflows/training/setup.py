@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError, require
+from steadyframe.metrics.fidelity import Comparison
 from steadyframe.models.loading import copy_of, refuse_onnx
 from steadyframe.models.model import Model
 from steadyframe.models.placement import use_fastest_layout, working_copy
@@ -25,6 +26,7 @@ from steadyframe.workflows.training.trainability import bfloat16_is_safe, enter_
 
 _PEAK_RATE = 0.01
 _FULL_RATE_FLICKER = 0.1
+_MOST_RATE_TO_STAY_NEAR = 0.002
 
 
 class AtPrecision(nn.Module):
@@ -49,6 +51,13 @@ class Setup:
     held_out: held_out.HeldOut
     coverage: tuple[int, int]
     learning_rate: float
+    stays_near: bool
+    """The original hardly flickers, and the user gave no targets or strength that would call for other pictures."""
+
+    def drift(self, now: Comparison) -> float:
+        """The RMS distance from the original's pictures, as a share of their contrast. 0 if they are free to change."""
+        variance = self.held_out.error_before.variance + 1e-5
+        return math.sqrt(10 ** (-now.psnr_db / 10) / variance) if self.stays_near else 0
 
     def batches(self, rank: int, first_step: int) -> Generator[Batch, None, None]:
         settings, device = self.settings, self.held_out.images.device
@@ -93,6 +102,8 @@ def set_up(
         use_fastest_layout(student, lambda: _forward_and_backward(trained, views))
     # The output has to move by about as much as it flickers, so a steadier model takes smaller steps.
     relative_flicker = math.sqrt(flicker.mean / (flicker.variance + 1e-12))
+    rate = _PEAK_RATE * min(1, relative_flicker / _FULL_RATE_FLICKER)
+    stays_near = not (judge.flickers or degrade or examples.training[0].target) and settings.fixed_alpha is None
     return Setup(
         settings=settings,
         examples=examples,
@@ -101,7 +112,8 @@ def set_up(
         objective=Objective(settings, AtPrecision(original, bfloat16), degrade, judge.signal, style_loss=style_loss),
         held_out=judge,
         coverage=coverage,
-        learning_rate=settings.learning_rate or _PEAK_RATE * min(1, relative_flicker / _FULL_RATE_FLICKER),
+        learning_rate=settings.learning_rate or (min(rate, _MOST_RATE_TO_STAY_NEAR) if stays_near else rate),
+        stays_near=stays_near,
     )
 
 
