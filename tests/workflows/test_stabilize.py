@@ -21,6 +21,13 @@ def stabilized(model, images, **options):
     return steady, reports[0]
 
 
+def sharpening():
+    layer = nn.Conv2d(3, 3, 3, padding=1, padding_mode="replicate")
+    kernel = torch.tensor([[0, -0.1, 0], [-0.1, 1, -0.1], [0, -0.1, 0]])
+    layer.load_state_dict({"weight": torch.eye(3)[..., None, None] * kernel, "bias": torch.full([3], 0.2)})
+    return layer
+
+
 def shift_error(model):
     """How far the model is from commuting with a one-pixel shift, on a photograph that it never saw."""
     image = as_tensor(photo("hubble_deep_field", 64, 101) * 2)
@@ -93,10 +100,15 @@ def test_a_model_that_cannot_flicker_is_told_so_and_made_no_worse(photos):
     assert (steady.gain.item(), steady.offset.item()) == pytest.approx((0.8, 0.1), abs=0.005)
 
 
+def test_a_slight_gain_leaves_a_steady_model_as_it_was(photos):
+    model = sharpening()
+    steady, training = stabilized(model, photos, steps=19, learning_rate=0.02, noise_sigma=(0.1, 0.1))
+    assert training.verdict.startswith("Training gained too little")
+    torch.testing.assert_close(steady.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
 def test_a_steady_model_is_not_redrawn_for_a_small_gain_unless_the_strength_is_fixed(photos):
-    sharpener = nn.Conv2d(3, 3, 3, padding=1, padding_mode="replicate")
-    kernel = torch.tensor([[0, -0.1, 0], [-0.1, 1, -0.1], [0, -0.1, 0]])
-    sharpener.load_state_dict({"weight": torch.eye(3)[..., None, None] * kernel, "bias": torch.full([3], 0.2)})
+    sharpener = sharpening()
     harsh = {"steps": 19, "learning_rate": 0.1, "noise_sigma": (0.1, 0.1)}
 
     forced = stabilized(sharpener, photos, alpha=0.93, **harsh)[1].comparison

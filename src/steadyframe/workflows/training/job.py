@@ -29,6 +29,9 @@ from steadyframe.workflows.training.strength import MOST_DRIFT
 _LITTLE_TO_GAIN = "The original hardly flickers, so there is little to gain on footage."
 _NO_STEADIER = "Training made it no steadier, so its weights are unchanged."
 _DRIFTED = "Training changed its pictures by more than the gain was worth, so its weights are unchanged."
+_TOO_SLIGHT = "Training gained too little to show on footage, so its weights are unchanged."
+_LEAST_NET_WHEN_STEADY = 2.0
+"""Under a made-up motion. Smaller gains were lost on footage, where a faint artefact can outweigh them."""
 _TIMED_STEPS = 3
 _DETAIL_TOLERANCE = 0.02
 
@@ -129,7 +132,9 @@ class Job:
         """Why the original's weights are the better ones, if they are."""
         if self.setup.settings.fixed_alpha is None and not comparison.net_reduction >= 1:
             return _NO_STEADIER
-        return _DRIFTED if self.setup.drift(comparison) > MOST_DRIFT else None
+        if self.setup.drift(comparison) > MOST_DRIFT:
+            return _DRIFTED
+        return _TOO_SLIGHT if self.setup.stays_near and comparison.net_reduction < _LEAST_NET_WHEN_STEADY else None
 
     def _verdict(self, comparison: Comparison, objection: str | None) -> str:
         settings = self.setup.settings
