@@ -25,6 +25,22 @@ class Aliasing(nn.Module):
         return 0.8 * x + self.tone(x) + 0.1 + 0.3 * F.interpolate(self.texture(x), scale_factor=4.0, mode="bilinear")
 
 
+class Colorizing(Aliasing):
+    """Keeps the brightness, and invents colours that flicker. Some real ones take their grey in three channels."""
+
+    def __init__(self, channels, strength):
+        super().__init__()
+        self.entry = nn.Conv2d(channels, 1, 1, bias=False).requires_grad_(False)
+        self.entry.weight.fill_(1 / channels)
+        self.strength = strength
+
+    def forward(self, x):
+        grey = self.entry(x).expand(-1, 3, -1, -1)
+        texture = F.interpolate(self.texture(grey), scale_factor=4.0, mode="bilinear")
+        colour = self.strength * texture + 3 * self.tone(grey)
+        return grey + 0.2 * (colour - colour.mean(1, keepdim=True))
+
+
 class Gain(nn.Module):
     """Pointwise, so it cannot flicker."""
 

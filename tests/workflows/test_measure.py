@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 import steadyframe as sf
-from tests.footage import as_tensor, panning, write_frames
-from tests.networks import Aliasing, Gain
+from tests.footage import as_tensor, panning, photo, write_frames, write_image
+from tests.networks import Aliasing, Colorizing, Gain
 
 
 class Mixed(Aliasing):
@@ -23,6 +23,22 @@ def test_the_verdict_tells_a_flickering_model_from_a_steady_one(clip, photos):
     for source in (clip, photos):
         assert "hardly flickers" in sf.measure(Gain(0.8), source).verdict
         assert "This model flickers" in sf.measure(Aliasing(), source).verdict
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_colorizer_is_judged_by_its_colours(clip, photos, channels):
+    for source in (clip, photos):
+        assert "colours flicker" in sf.measure(Colorizing(channels, 0.15), source).verdict
+
+
+def test_grain_is_not_taken_for_invented_colour(photos, tmp_path):
+    class Sepia(nn.Module):
+        def forward(self, x):
+            return x * torch.tensor([1.0, 0.95, 0.85])[:, None, None]
+
+    write_image(tmp_path / "grey.png", photo("astronaut", 160, 200).mean(2, keepdims=True).repeat(3, 2))
+    for source in (photos, tmp_path):
+        assert "hardly flickers" in sf.measure(Sepia(), source).verdict
 
 
 class GrainMeter(nn.Module):

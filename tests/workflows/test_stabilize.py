@@ -10,7 +10,7 @@ from torch.nn import functional as F
 import steadyframe as sf
 from steadyframe.regularize.style import StyleLoss
 from tests.footage import as_tensor, photo, write_frames, write_image
-from tests.networks import Aliasing, Gain, Upscaler
+from tests.networks import Aliasing, Colorizing, Gain, Upscaler
 
 QUICK = {"crop_px": 32, "batch": 2, "precision": "float32"}
 
@@ -105,6 +105,17 @@ def test_a_slight_gain_leaves_a_steady_model_as_it_was(photos):
     steady, training = stabilized(model, photos, steps=19, learning_rate=0.02, noise_sigma=(0.1, 0.1))
     assert training.verdict.startswith("Training gained too little")
     torch.testing.assert_close(steady.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_colorizer_that_hardly_flickers_is_still_steadied(photos, clip, channels):
+    model = Colorizing(channels, 0.04)
+    steady, training = stabilized(model, photos, steps=150)
+    assert "hardly flickers" in training.verdict
+    assert training.comparison.net_reduction < 2  # its brightness is the source's
+    on_clip = sf.measure(steady, clip, baseline=model).comparison
+    assert on_clip.colour_flicker_reduction > 1.5
+    assert on_clip.colour > 0.85
 
 
 def test_a_steady_model_is_not_redrawn_for_a_small_gain_unless_the_strength_is_fixed(photos):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from steadyframe.metrics.warping import Correspondence
 from steadyframe.motion.affine import affine_matrix, affine_positions
+from steadyframe.motion.bands import chroma
 from steadyframe.motion.warp import warp
 
 _EDGE_PX = 4
@@ -38,7 +39,9 @@ def nudged(image: Tensor, nudge: Nudge, generator: torch.Generator) -> tuple[Ten
     matrix = affine_matrix(shift, angle, torch.tensor([nudge.zoom]).float(), torch.zeros(1, 2), size)
     positions = affine_positions(matrix, size).expand(len(image), -1, -1, -1).to(image.device)
     twin = warp(image, positions, "bicubic").image
-    twin += nudge.noise_sigma * torch.randn(image.shape, generator=generator).to(image)
+    grain = torch.randn(image.shape, generator=generator).to(image)
+    grey = chroma(image).abs().amax((1, 2, 3), keepdim=True) < 1 / 255  # black and white footage has no coloured grain
+    twin += nudge.noise_sigma * torch.where(grey, grain[:, :1], grain)
     limit = positions.new_tensor([1 - 2 * min(_EDGE_PX / side, 0.25) for side in size[::-1]])
     visible = (positions.abs() < limit).all(-1)[:, None]
     return twin.clamp(0, max(1.0, float(image.max()))), Correspondence(positions, visible)

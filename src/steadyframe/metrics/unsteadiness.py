@@ -29,15 +29,13 @@ class Unsteadiness(NamedTuple):
         return visibly_worse or self.invented_colour_error > _INVISIBLE_ERROR
 
 
-def unsteadiness(
-    shots: Sequence[tuple[WarpingError, WarpingError]], *, made_up: bool, grey_input: bool
-) -> Unsteadiness:
+def unsteadiness(shots: Sequence[tuple[WarpingError, WarpingError]], *, made_up: bool, colorizes: bool) -> Unsteadiness:
     """Takes the source's error and the output's, for each clip or each `filmed` still."""
     shared = _ERROR_OF_FOOTAGE if made_up else 0
     return Unsteadiness(
         geometric_mean([output.mean for _, output in shots]),
         geometric_mean([output.times(source, shared) for source, output in shots]),
-        geometric_mean([output.of_colour for _, output in shots]) if grey_input else 0,
+        geometric_mean([output.of_colour for _, output in shots]) if colorizes else 0,
     )
 
 

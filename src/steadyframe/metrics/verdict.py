@@ -25,7 +25,7 @@ def on_comparison(comparison: Comparison) -> str:
     kept = f"{comparison.detail:.0%} of the detail"
     if comparison.colour is not None:
         kept += f" and {comparison.colour:.0%} of the colour"
-    of_colour = _net_reduction_in_colour(comparison)
+    of_colour = net_reduction_in_colour(comparison)
     if net >= WORTHWHILE_NET:
         sentence = f"Steadier: {net:.1f} times less flicker once fading is paid for, with {kept}."
         if of_colour >= WORTHWHILE_NET * net:
@@ -45,6 +45,6 @@ def on_comparison(comparison: Comparison) -> str:
     return sentence
 
 
-def _net_reduction_in_colour(comparison: Comparison) -> float:
+def net_reduction_in_colour(comparison: Comparison) -> float:
     """A colorizer passes the source's brightness through, and that caps its net reduction however still its colours."""
     return (comparison.colour_flicker_reduction or 0) * min(comparison.colour or 0, 1) ** 2

@@ -62,8 +62,9 @@ def measure(
         on_progress(Progress("Measuring", min(1, next(counter) / total)))
 
     on_clips = [_on_clip(viewers, clip, truth, frames, tick) for clip in clips]
-    on_stills, by_kind = _on_stills(viewers, _read_samples(samples, clips), tick, film=not clips)
-    return _summarize(clips, on_clips, on_stills, by_kind, grey_input=viewers[-1].model.geometry.in_channels == 1)
+    crops = [(_middle(image), linear) for image, linear in _read_samples(samples, clips)]
+    on_stills, by_kind = _on_stills(viewers, crops, tick, film=not clips)
+    return _summarize(clips, on_clips, on_stills, by_kind, colorizes=viewers[-1].colorizes(crops))
 
 
 @dataclass
@@ -128,15 +129,13 @@ def _on_clip(viewers: list[Viewer], clip: Clip, truth: Clip | None, limit: int, 
 
 
 def _on_stills(
-    viewers: list[Viewer], stills: Iterator[tuple[Tensor, bool]], tick: Callable[[], None], *, film: bool
+    viewers: list[Viewer], stills: list[tuple[Tensor, bool]], tick: Callable[[], None], *, film: bool
 ) -> tuple[list[_Tally], list[dict[str, WarpingError]]]:
     """With `film`, each still also stands in for a clip."""
     tallies = []
     by_kind = [{kind: WarpingError() for kind in KINDS} for _ in viewers]
     generator = torch.Generator().manual_seed(0)
-    for whole, linear in stills:
-        top, left = (max(0, side - _STILL_SIDE) // 2 for side in whole.shape[2:])
-        image = whole[..., top : top + _STILL_SIDE, left : left + _STILL_SIDE]
+    for image, linear in stills:
         views, tally = _views(viewers, image, linear), _Tally([WarpingError() for _ in viewers])
         earlier, later, motion = filmed(image, generator)  # drawn either way, so that the twins below are the same
         if film:
@@ -151,6 +150,12 @@ def _on_stills(
     if not tallies:
         raise SteadyframeError("None of the images could be read. Check the files named in the warnings.")
     return tallies, by_kind
+
+
+def _middle(image: Tensor) -> Tensor:
+    """A copy, so that the whole image can be freed."""
+    top, left = (max(0, side - _STILL_SIDE) // 2 for side in image.shape[2:])
+    return image[..., top : top + _STILL_SIDE, left : left + _STILL_SIDE].clone()
 
 
 def _read_samples(stills: list[Path], clips: list[Clip]) -> Iterator[tuple[Tensor, bool]]:
@@ -169,13 +174,13 @@ def _summarize(
     on_stills: list[_Tally],
     by_kind: list[dict[str, WarpingError]],
     *,
-    grey_input: bool,
+    colorizes: bool,
 ) -> Measurement:
     tallies = on_clips or on_stills
 
     def unsteadiness_of(index: int) -> Unsteadiness:
         shots = [(tally.source, tally.outputs[index]) for tally in tallies]
-        return unsteadiness(shots, made_up=not clips, grey_input=grey_input)
+        return unsteadiness(shots, made_up=not clips, colorizes=colorizes)
 
     def flicker_of(index: int) -> Flicker:
         return Flicker(

@@ -1,13 +1,19 @@
 """Run a model for its outputs to be looked at or judged."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from steadyframe.errors import SteadyframeError, warn
 from steadyframe.metrics.perception import Signal, is_out_of_range, signal_of
-from steadyframe.models.model import Model, device_of
+from steadyframe.models.model import Model, device_of, luma
+from steadyframe.motion.bands import chroma
+from steadyframe.workflows.sources import spread
 
 _GOLDEN_ANGLE = 2.399963
+_LEAST_INVENTED_COLOUR = 2 / 255
+_PROBED_STILLS = 4
 
 
 def check_finite(output: Tensor) -> Tensor:
@@ -44,6 +50,19 @@ class Viewer:
     def source(self, image: Tensor, *, linear: bool) -> Tensor:
         seen = self.model.seen(image.to(device_of(self.model)))
         return Signal.LIGHT.perceived(seen) if linear else seen
+
+    def colorizes(self, stills: Sequence[tuple[Tensor, bool]]) -> bool:
+        """Whether the pictures get about the same colours from a grey source. Each still says if it is linear."""
+        geometry = self.model.geometry
+        if geometry.in_channels == 1 or geometry.out_channels != 3:
+            return geometry.out_channels == 3
+        energies = []
+        for image, linear in spread(stills, _PROBED_STILLS):
+            grey = luma(image) if image.shape[1] == 3 else image
+            colour, from_grey = (chroma(self(one, linear=linear)) for one in (image, grey))
+            energies.append(torch.stack([colour.square().mean(), (colour - from_grey).square().mean()]))
+        whole, owed_to_source = torch.stack(energies).mean(0).sqrt()
+        return bool(whole > _LEAST_INVENTED_COLOUR and owed_to_source < whole / 3)
 
 
 def as_picture(output: Tensor) -> Tensor:

@@ -24,7 +24,14 @@ class HeldOut:
         self.error_before = WarpingError()
         twins = self.signal.perceived(self._outputs(original, self._twins))
         self.error_before.add(self._before, twins, self._motion, by_band=True)
-        self.flickers = self._would_flicker_on_footage(Viewer(original, self.signal), linear)
+        viewer = Viewer(original, self.signal)
+        self.colorizes = viewer.colorizes([(image, linear) for image in images.split(1)])
+        self.flickers = self._would_flicker_on_footage(viewer, linear)
+
+    @property
+    def is_steady(self) -> bool:
+        """A colorizer never is: its source has no colour to flicker, so even a little is all its own."""
+        return not (self.flickers or self.colorizes)
 
     @torch.no_grad()
     def judge(self, model: Model) -> Comparison:
@@ -47,7 +54,7 @@ class HeldOut:
             source.add(viewer.source(earlier, linear=linear), viewer.source(later, linear=linear), motion)
             output.add(viewer(earlier, linear=linear), viewer(later, linear=linear), motion)
             shots.append((source, output))
-        return unsteadiness(shots, made_up=True, grey_input=viewer.model.geometry.in_channels == 1).flickers
+        return unsteadiness(shots, made_up=True, colorizes=self.colorizes).flickers
 
     def _outputs(self, model: Model, images: Tensor) -> Tensor:
         return torch.cat([model(some) for some in images.split(self._batch)])

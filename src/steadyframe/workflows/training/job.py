@@ -134,7 +134,10 @@ class Job:
             return _NO_STEADIER
         if self.setup.drift(comparison) > MOST_DRIFT:
             return _DRIFTED
-        return _TOO_SLIGHT if self.setup.stays_near and comparison.net_reduction < _LEAST_NET_WHEN_STEADY else None
+        gain = comparison.net_reduction
+        if self.setup.held_out.colorizes:
+            gain = max(gain, verdict.net_reduction_in_colour(comparison))
+        return _TOO_SLIGHT if self.setup.stays_near and gain < _LEAST_NET_WHEN_STEADY else None
 
     def _verdict(self, comparison: Comparison, objection: str | None) -> str:
         settings = self.setup.settings

@@ -124,7 +124,7 @@ def _check(setup: Setup, fabric: Fabric, position: Position, done: float) -> Non
     position.losses, position.checked_share = [], done
     if settings.fixed_alpha is None:
         position.alpha = next_alpha(
-            position.alpha, now, settings.detail_to_keep, flickers=setup.held_out.flickers, drift=setup.drift(now)
+            position.alpha, now, settings.detail_to_keep, steady=setup.held_out.is_steady, drift=setup.drift(now)
         )
 
 

@@ -104,6 +104,8 @@ def set_up(
     relative_flicker = math.sqrt(flicker.mean / (flicker.variance + 1e-12))
     rate = _PEAK_RATE * min(1, relative_flicker / _FULL_RATE_FLICKER)
     stays_near = not (judge.flickers or degrade or examples.training[0].target) and settings.fixed_alpha is None
+    if stays_near and judge.is_steady:
+        rate = min(rate, _MOST_RATE_TO_STAY_NEAR)
     return Setup(
         settings=settings,
         examples=examples,
@@ -112,7 +114,7 @@ def set_up(
         objective=Objective(settings, AtPrecision(original, bfloat16), degrade, judge.signal, style_loss=style_loss),
         held_out=judge,
         coverage=coverage,
-        learning_rate=settings.learning_rate or (min(rate, _MOST_RATE_TO_STAY_NEAR) if stays_near else rate),
+        learning_rate=settings.learning_rate or rate,
         stays_near=stays_near,
     )
 

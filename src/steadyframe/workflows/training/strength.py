@@ -18,17 +18,17 @@ _AIMED_DRIFT = 0.15
 MOST_DRIFT = 0.2
 
 
-def next_alpha(alpha: float, now: Comparison, keep_detail: float, *, flickers: bool, drift: float = 0) -> float:
+def next_alpha(alpha: float, now: Comparison, keep_detail: float, *, steady: bool, drift: float = 0) -> float:
     """Raise alpha while there is detail and colour to spare, and lower it when either runs short.
 
-    A model that hardly flickers has nothing to buy with its detail, so it is made to keep nearly all of it. `drift` is
-    how far such a model has moved from the original, which can spoil its tones and leave their contrast whole.
+    A `steady` model has nothing to buy with its detail, so it is made to keep nearly all of it. `drift` is how far a
+    model has moved from the original, which can spoil its tones and leave their contrast whole.
     """
-    wanted = keep_detail if flickers else max(keep_detail, _KEPT_WHEN_STEADY)
+    wanted = max(keep_detail, _KEPT_WHEN_STEADY) if steady else keep_detail
     spare = now.detail - min(wanted + _MARGIN, (1 + wanted) / 2)
     if now.colour is not None:
         spare = min(spare, now.colour - min(max(wanted, _LEAST_COLOUR), _KEPT_WHEN_STEADY))
     if drift:
         spare = min(spare, _AIMED_DRIFT - drift)
     odds = alpha / (1 - alpha) * math.exp(max(-_LARGEST_MOVE, min(_GAIN * spare, _LARGEST_MOVE)))
-    return max(_LEAST_ALPHA, min(odds / (1 + odds), _MOST_ALPHA if flickers else _MOST_ALPHA_WHEN_STEADY))
+    return max(_LEAST_ALPHA, min(odds / (1 + odds), _MOST_ALPHA_WHEN_STEADY if steady else _MOST_ALPHA))
