@@ -29,6 +29,24 @@ def test_it_recommends_the_steadiest_strength_that_keeps_enough(aliasing, photos
     assert (tmp_path / "trade-off.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.usefixtures("resnet18")
+def test_keep_style_reaches_the_trials_and_the_recommendation(aliasing, photos, tmp_path):
+    options = ["--alphas", 0.95, "--seeds", 1, "--steps", 40, "--crop-px", 32, "--keep-detail", 0.5, "--json"]
+    plain = steadyframe("sweep", *aliasing, photos, "-o", tmp_path / "plain", *options).json
+    styled = steadyframe("sweep", *aliasing, photos, "-o", tmp_path / "styled", "--keep-style", *options).json
+    assert styled["recommended"]["figures"] != plain["recommended"]["figures"]
+    assert "--steps 40 --keep-style," in styled["verdict"]
+    assert "--keep-style" not in plain["verdict"]
+
+
+@pytest.mark.usefixtures("resnet18")
+def test_keep_style_is_not_mixed_into_results_older_than_the_option(tmp_path):
+    folder = shutil.copytree(STORED / "results-1", tmp_path / "copy")
+    model = sf.load(Aliasing(), weights=STORED / "aliasing.safetensors")
+    with pytest.raises(sf.SteadyframeError, match="keep_style was False and is now True"):
+        sf.sweep(model, STORED / "images", folder, alphas=[0.5], seeds=1, keep_style=True, **QUICK)
+
+
 def test_a_rerun_does_only_what_is_missing_and_refuses_other_settings(photos, clip, tmp_path):
     options = {**QUICK, "alphas": [0.5], "clip": clip}
     sf.sweep(Aliasing(), photos, tmp_path, seeds=2, **options)

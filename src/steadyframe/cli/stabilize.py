@@ -28,9 +28,7 @@ def stabilize(
     minutes: Annotated[float | None, Option(help="Train for this long. By default 10.")] = None,
     steps: Annotated[int | None, Option(help="Train for this many steps instead, repeatably.")] = None,
     keep_detail: Annotated[float | None, Option(help="The share of detail to keep. By default 0.8.")] = None,
-    keep_style: Annotated[
-        bool, Option("--keep-style", help="Also keep the shapes in an invented pattern. Downloads a ResNet-18.")
-    ] = False,
+    keep_style: options.KeepStyle = False,
     clip: Annotated[Path | None, Option(help="Also measure before and after on this clip.")] = None,
     report: options.Report = None,
     dry_run: options.DryRun = False,

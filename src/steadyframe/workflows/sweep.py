@@ -19,7 +19,7 @@ from steadyframe.regularize.single_frame_loss import ImageFunction
 from steadyframe.workflows.measure import measure
 from steadyframe.workflows.measurement import columns
 from steadyframe.workflows.sources import Paths, as_paths, clips_and_stills, find_sources, fingerprint_files
-from steadyframe.workflows.training.checkpoint import identity_of
+from steadyframe.workflows.training.checkpoint import IMPLIED_SETTINGS, identity_of
 from steadyframe.workflows.training.job import Job
 from steadyframe.workflows.training.settings import DEFAULT_KEEP_DETAIL, Settings
 from steadyframe.workflows.trials import protocol
@@ -65,6 +65,7 @@ def sweep(
     preset: str = Settings.preset,
     steps: int = 200,
     keep_detail: float = DEFAULT_KEEP_DETAIL,
+    keep_style: bool = False,
     clip: PathLike | None = None,
     targets: PathLike | None = None,
     degrade: ImageFunction | str | None = None,
@@ -90,7 +91,7 @@ def sweep(
         targets=None if targets is None else Path(targets).absolute(),
         degrade=factory.absolute(degrade) if isinstance(degrade, str) else degrade,
         clip=None if clip is None else Path(clip).absolute(),
-        settings=Settings(preset=preset, steps=steps, crop_px=crop_px, batch=batch),
+        settings=Settings(preset=preset, keep_style=keep_style, steps=steps, crop_px=crop_px, batch=batch),
         device=device,
     )
     if trainer.clip:
@@ -98,7 +99,8 @@ def sweep(
     probe = trainer.job(model, trials[-1])
     identity = identity_of(model, probe.examples, trainer.degrade_function(), trainer.settings)
     identity["clips"] = trainer.clip and fingerprint_files(itertools.chain(*find_sources(trainer.clip)))
-    study = Study(Store(Path(out), identity), trials, trainer, [*_code_files(model, degrade), *trainer.files])
+    store = Store(Path(out), identity, IMPLIED_SETTINGS)
+    study = Study(store, trials, trainer, [*_code_files(model, degrade), *trainer.files])
     if dry_run:
         seconds = probe.plan().minutes * 60
         return Sweep(verdict="Nothing was trained.", estimate=study.estimate(lambda trial: seconds), folder=str(out))
@@ -109,7 +111,7 @@ def sweep(
     write_file(Path(out, "trade-off.png"), plot)
     best = _recommend(rows, keep_detail)
     failed = {outcome.trial.name: outcome.error for outcome in outcomes if outcome.error}
-    verdict = _verdict(best, preset, steps, keep_detail)
+    verdict = _verdict(best, trainer.settings, keep_detail)
     return Sweep(verdict=verdict, recommended=best, rows=tuple(rows), failed=failed, folder=str(out))
 
 
@@ -174,11 +176,14 @@ def _recommend(rows: Sequence[Row], keep_detail: float) -> Row | None:
     return best if best and best.figures["net_reduction"].mean >= WORTHWHILE_NET else None
 
 
-def _verdict(best: Row | None, preset: str, steps: int, keep_detail: float) -> str:
+def _verdict(best: Row | None, settings: Settings, keep_detail: float) -> str:
     if best is None:
         return f"No strength made the model clearly steadier while keeping {keep_detail:.0%} of its detail and colour."
     options = protocol.loss_options(best.arm)
-    flags = f"--preset {preset} --regularizer {options['regularizer']} --alpha {options['alpha']:.4g} --steps {steps}"
+    flags = f"--preset {settings.preset} --regularizer {options['regularizer']} --alpha {options['alpha']:.4g}"
+    flags += f" --steps {settings.steps}"
+    if settings.keep_style:
+        flags += " --keep-style"
     if "noise_sigma" in options:
         flags += " --shift-px 0 --rotation-deg 0 --zoom 0 --shear-deg 0 --noise-sigma {} {}".format(
             *options["noise_sigma"]

@@ -24,8 +24,8 @@ from steadyframe.workflows.training.settings import Settings
 
 _FORMAT = "steadyframe checkpoint"
 _VERSION = 1
-_IMPLIED_SETTINGS = {"keep_style": False}
-"""What a checkpoint ran with, if it is older than the setting."""
+IMPLIED_SETTINGS = {"keep_style": False}
+"""What a checkpoint or a sweep ran with, if it is older than the setting."""
 
 
 class Checkpoint:
@@ -53,7 +53,7 @@ def _read(path: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
         raise SteadyframeError(f"{path} is not a steadyframe checkpoint. Move it, or choose another output.")
     if content["version"] > _VERSION:
         raise SteadyframeError(f"The checkpoint {path} is from a newer steadyframe. Upgrade to resume it. {afresh}")
-    if changed := differences(_IMPLIED_SETTINGS | content["identity"], identity):
+    if changed := differences(IMPLIED_SETTINGS | content["identity"], identity):
         raise SteadyframeError(f"Cannot resume from {path}: {changed}. Repeat the earlier command to resume. {afresh}")
     return content["state"]
 

@@ -18,14 +18,17 @@ _VERSION = 1
 
 
 class Store:
-    """Opening one writes nothing. It refuses a folder that holds anything but results of the same identity."""
+    """Opening one writes nothing. It refuses a folder that holds anything but results of the same identity.
 
-    def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
+    `implied` holds the settings that a folder was made with, if it does not name them.
+    """
+
+    def __init__(self, folder: Path, identity: dict[str, Any], implied: dict[str, Any] | None = None) -> None:
         self.folder, self._settings = folder, folder / "settings.json"
         self._identity = json.loads(json.dumps(identity))
         check_output(folder, force=True, folder=True)
         if self._settings.exists():
-            self._check_settings()
+            self._check_settings(implied or {})
         elif any(folder.glob("[!.]*")):
             raise SteadyframeError(f"{folder} holds other files, and no earlier results. Choose a new or empty folder.")
 
@@ -49,7 +52,7 @@ class Store:
     def _path(self, trial: Trial) -> Path:
         return self.folder / "trials" / f"{trial.name}.json"
 
-    def _check_settings(self) -> None:
+    def _check_settings(self, implied: dict[str, Any]) -> None:
         try:
             saved = json.loads(self._settings.read_bytes())
             is_ours, is_newer = saved["format"] == _FORMAT, saved["version"] > _VERSION
@@ -59,7 +62,7 @@ class Store:
             raise SteadyframeError(f"{self._settings} is damaged, or is not steadyframe's. Choose another folder.")
         if is_newer:
             raise SteadyframeError(f"{self.folder} is from a newer steadyframe. Upgrade, or choose another folder.")
-        if changed := differences(saved["identity"], self._identity):
+        if changed := differences(implied | saved["identity"], self._identity):
             raise SteadyframeError(
                 f"{self.folder} holds results made with other settings: {changed}. Repeat the earlier command, or "
                 "choose another folder."
