@@ -1,4 +1,4 @@
-"""Faster forms of two layers that torch runs slowly on a CPU. The user's network is not edited, and only its
+"""Faster forms of three layers that torch runs slowly on a CPU. The user's network is not edited, and only its
 rounding changes."""
 
 from collections.abc import Callable
@@ -50,7 +50,7 @@ def _thin_convolution(
 ) -> Tensor | None:
     """A large kernel with three outputs fills 3 of a vector's 16 lanes. So each of its rows becomes an output of
     its own, and the rows are summed afterwards."""
-    if not (_is_cpu_batch(input) and input.dtype == torch.float32) or torch.is_autocast_enabled("cpu"):
+    if not _is_cpu_batch(input):
         return None
     outputs, inputs, rows, _ = weight.shape
     plain = groups == 1 and stride in (1, (1, 1)) and dilation in (1, (1, 1)) and not isinstance(padding, str)
@@ -62,11 +62,23 @@ def _thin_convolution(
     if height < 1:  # torch has the message for an image that is too small
         return None
     total = torch.stack([part[:, :, row : row + height] for row, part in enumerate(parts)]).sum(0)
-    return total if bias is None else total + bias[:, None, None]
+    return total if bias is None else (total + bias[:, None, None]).to(total.dtype)
+
+
+def _pad(input: Tensor, *args: Any, **kwargs: Any) -> Tensor | None:
+    """Padding only copies, yet autocast takes a reflected image to float32, for the next layer to bring back."""
+    if not (_is_cpu_batch(input) and input.dtype == torch.bfloat16):
+        return None
+    with torch.autocast("cpu", enabled=False):
+        return F.pad(input, *args, **kwargs)
 
 
 def _is_cpu_batch(images: Tensor) -> bool:
     return images.device.type == "cpu" and images.ndim == 4
 
 
-_FORMS: dict[Any, Callable[..., Tensor | None]] = {F.instance_norm: _instance_norm, F.conv2d: _thin_convolution}
+_FORMS: dict[Any, Callable[..., Tensor | None]] = {
+    F.instance_norm: _instance_norm,
+    F.conv2d: _thin_convolution,
+    F.pad: _pad,
+}
