@@ -4,13 +4,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from steadyframe.cli import options, terminal
+from steadyframe.workflows.smoothing import DEFAULT_SMOOTH
 
 
 def deflicker(
     source: Annotated[Path, Argument(help="The clip that went into the model.")],
     processed: Annotated[Path, Argument(help="The clip that came out, frame for frame.")],
     out: options.ClipOut,
-    smooth: Annotated[float, Option(metavar="0..1", help="How strongly to filter.")] = options.DEFAULT_SMOOTH,
+    smooth: Annotated[float, Option(metavar="0..1", help="How strongly to filter.")] = DEFAULT_SMOOTH,
     codec: options.Codec = None,
     quality: options.Quality = None,
     fps: options.Fps = None,

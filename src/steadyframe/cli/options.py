@@ -9,8 +9,6 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from steadyframe.models.model import Model
 
-DEFAULT_SMOOTH = 0.8
-
 ModelSpec = Annotated[
     str,
     Argument(

@@ -17,7 +17,8 @@ from steadyframe.progress import OnProgress, ignore
 from steadyframe.smoothing.filter import LOOKAHEAD, smooth
 from steadyframe.smoothing.links import link_frames
 from steadyframe.workflows.pipeline import ahead
-from steadyframe.workflows.rendering import DEFAULT_SMOOTH, Rendered, check_smooth, render, showing
+from steadyframe.workflows.rendering import Rendered, render, showing
+from steadyframe.workflows.smoothing import DEFAULT_SMOOTH, check_smooth
 
 _DARK = np.float32(0.05)
 """Linear light is filtered as asinh(light / _DARK). Otherwise interpolation would ring around the sun."""

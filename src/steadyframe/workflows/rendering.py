@@ -5,14 +5,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from steadyframe.errors import require
 from steadyframe.media.clip import ClipInfo
 from steadyframe.media.frame import Frame, Pixels
 from steadyframe.motion.flow import resized
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.workflows.pipeline import ahead
-
-DEFAULT_SMOOTH = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +23,6 @@ class Rendered:
     def __str__(self) -> str:
         speed = self.frames / self.seconds
         return f"Wrote {self.frames} frames of {self.width}x{self.height} to {self.path}, at {speed:.1f} a second."
-
-
-def check_smooth(smooth: float) -> None:
-    require(0 <= smooth <= 1, "--smooth", smooth, "from 0 to 1")
 
 
 def showing(source: Frame, pixels: Pixels) -> Frame:

@@ -21,7 +21,8 @@ from steadyframe.outputs import PathLike
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.workflows.deflicker import smoothed
 from steadyframe.workflows.pipeline import ahead
-from steadyframe.workflows.rendering import Rendered, check_smooth, render, showing
+from steadyframe.workflows.rendering import Rendered, render, showing
+from steadyframe.workflows.smoothing import check_smooth
 from steadyframe.workflows.viewing import as_picture, check_finite, judge_signal
 
 # Input pixels in a batch. A CPU gains only on small frames; past that, its cache is the limit.
