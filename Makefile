@@ -34,5 +34,5 @@ test-spandrel:
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(BIN)/pip install --quiet --editable '.[cluster,onnx,style]' --group dev
+	$(BIN)/pip install --quiet --editable '.[cluster,onnx]' --group dev
 	touch $@

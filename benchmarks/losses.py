@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated
 
 import torch
@@ -10,11 +11,13 @@ from scoring import Scorer, read_clip
 
 from steadyframe.cli import options
 from steadyframe.metrics.fidelity import summarize
+from steadyframe.models.pretrained import resnet18_weights
 from steadyframe.progress import ignore
 from steadyframe.regularize.footage import Footage
+from steadyframe.regularize.style import StyleLoss
 from steadyframe.workflows.measurement import columns
 from steadyframe.workflows.training.job import Job
-from steadyframe.workflows.training.objective import Recipe
+from steadyframe.workflows.training.recipe import BALANCED, FAITHFUL, PLAIN
 from steadyframe.workflows.training.settings import Settings
 from steadyframe.workflows.trials import summary
 from steadyframe.workflows.trials.cluster import Cluster
@@ -24,17 +27,18 @@ from steadyframe.workflows.trials.trial import Findings, Trial, with_seeds
 
 REGULARIZERS = ("transform-invariance", "sparse-jacobian", "stability")
 ALPHAS = (0.7, 0.9, 0.97)
-WITH_STYLE = "with --keep-style"
 RECIPES = {
-    "default": Recipe(),
-    WITH_STYLE: Recipe(),
-    "without detail": Recipe(detail=0),
-    "without make-up": Recipe(make_up=0),
-    "without border": Recipe(border=0),
-    "without colour": Recipe(colour=0),
-    "without hue": Recipe(hue=0),
-    "without footage": Recipe(footage=Footage(bend_px=0, layer_px=0, focus=0, exposure=0)),
-    "without noise": Recipe(noise_sigma=0),
+    "default": BALANCED,
+    "with --keep-style": FAITHFUL,
+    "with --no-keep-style": PLAIN,
+    "without style": replace(BALANCED, style=0),
+    "without detail": replace(BALANCED, detail=(0, 0, 0)),
+    "without make-up": replace(BALANCED, make_up=0, colour_make_up=0),
+    "without border": replace(BALANCED, border=0),
+    "without colour": replace(BALANCED, colour=0),
+    "without hue": replace(BALANCED, hue=0),
+    "without footage": replace(BALANCED, footage=Footage(bend_px=0, layer_px=0, focus=0, exposure=0)),
+    "without noise": replace(BALANCED, noise_sigma=0),
 }
 
 
@@ -45,29 +49,36 @@ def main(
     out: options.ResultsOut,
     minutes: float = 2.0,
     seeds: int = 1,
+    workers: options.Workers = None,
     weights: options.Weights = None,
     range_: options.Range = "0..1",
     bgr: options.Bgr = False,
     output: options.OutputKey = None,
 ) -> None:
     original = options.ModelOptions(model, weights, range_, None, bgr, output).load()
-    scorers = [Scorer(source, pictures(original, source)) for source in map(read_clip, clips)]
+    sources = [read_clip(clip) for clip in clips]
+    befores = [pictures(original, source) for source in sources]
+    scorers = [Scorer(*pair) for pair in zip(sources, befores, strict=True)]
+    style_loss = StyleLoss(resnet18_weights(), torch.device("cpu"))
 
     def train_and_score(trial: Trial) -> Findings:
-        name, settings = trial.arm["loss"], Settings(minutes=minutes, seed=trial.seed)
-        settings = replace(settings, keep_style=name == WITH_STYLE)
+        name = trial.arm["loss"]
+        recipe = RECIPES.get(name, PLAIN)
+        settings = Settings(minutes=minutes, seed=trial.seed, keep_style=recipe.style > 0)
         if name in REGULARIZERS:
             settings = replace(settings, preset="paper", regularizer=name, alpha=trial.arm["alpha"])
         job = Job(original, images, settings, device="cpu")
-        job.setup = replace(job.setup, objective=replace(job.setup.objective, recipe=RECIPES.get(name, Recipe())))
+        job.setup = replace(job.setup, objective=replace(job.setup.objective, recipe=recipe))
         steady, training = job.train(ignore)
-        figures = asdict(summarize([score(pictures(steady, score.source)) for score in scorers]))
+        afters = [pictures(steady, source) for source in sources]
+        figures = asdict(summarize([score(after) for score, after in zip(scorers, afters, strict=True)]))
+        figures["style_distance"] = fmean(map(style_loss, afters, befores))
         return Findings({**{k: v for k, v in figures.items() if v is not None}, "steps": training.steps})
 
     arms = [{"loss": name, "alpha": "auto"} for name in RECIPES]
     arms += [{"loss": name, "alpha": alpha} for name in REGULARIZERS for alpha in ALPHAS]
     identity = {"model": model, "images": str(images), "clips": list(map(str, clips)), "minutes": minutes}
-    outcomes = Study(Store(out, identity), with_seeds(arms, seeds), train_and_score, []).run(Cluster(), ignore)
+    outcomes = Study(Store(out, identity), with_seeds(arms, seeds), train_and_score, []).run(Cluster(workers), ignore)
     print(columns(summary.cells(summary.summarize(outcomes))))
 
 

@@ -44,6 +44,20 @@ def test_colour_sees_saturation_and_hue_sees_its_direction():
     assert hue_loss(IMAGE + 0.2, IMAGE) < 1e-10
 
 
+def test_colour_has_a_make_up_too():
+    pale, vivid = GREY.lerp(IMAGE, 0.8), GREY.lerp(IMAGE, 1.2)
+    assert (colour_loss(pale, IMAGE, 3) / colour_loss(pale, IMAGE)).item() == pytest.approx(16, rel=0.02)
+    assert colour_loss(vivid, IMAGE, 3) == colour_loss(vivid, IMAGE)
+
+
+def test_each_octave_has_its_own_weight():
+    wave = torch.arange(96.0).expand(1, 3, 96, 96)
+    fine, coarse = (0.5 + 0.2 * (wave * 2 * torch.pi / period).sin() for period in (3, 24))
+    flat = torch.full_like(fine, 0.5)
+    assert detail_loss(flat, fine, weights=(1, 0, 0)) > 100 * detail_loss(flat, fine, weights=(0, 0, 1))
+    assert detail_loss(flat, coarse, weights=(0, 0, 1)) > 10 * detail_loss(flat, coarse, weights=(1, 0, 0))
+
+
 def test_every_tear_between_layers_is_masked():
     offsets, kept = Footage(bend_px=0).local_motion(8, (64, 96), torch.Generator().manual_seed(0))
     tears = offsets.diff(dim=2).abs().sum(-1) > 0

@@ -8,17 +8,9 @@ from torch import nn
 from torch.nn import functional as F
 
 import steadyframe as sf
-from steadyframe.regularize.style import StyleLoss
-from tests.footage import as_tensor, photo, write_frames, write_image
+from tests.footage import photo, write_frames, write_image
 from tests.networks import Aliasing, Colorizing, Gain, Upscaler
-
-QUICK = {"crop_px": 32, "batch": 2, "precision": "float32"}
-
-
-def stabilized(model, images, **options):
-    reports = []
-    steady = sf.stabilize(model, images, on_finish=reports.append, **{"steps": 4, **QUICK, **options})
-    return steady, reports[0]
+from tests.training import shift_error, stabilized
 
 
 def sharpening():
@@ -26,14 +18,6 @@ def sharpening():
     kernel = torch.tensor([[0, -0.1, 0], [-0.1, 1, -0.1], [0, -0.1, 0]])
     layer.load_state_dict({"weight": torch.eye(3)[..., None, None] * kernel, "bias": torch.full([3], 0.2)})
     return layer
-
-
-def shift_error(model):
-    """How far the model is from commuting with a one-pixel shift, on a photograph that it never saw."""
-    image = as_tensor(photo("hubble_deep_field", 64, 101) * 2)
-    with torch.no_grad():
-        here, there = model.eval()(image[..., :-1]), model(image[..., 1:])
-    return F.mse_loss(here[..., 9:-8], there[..., 8:-9]).item()
 
 
 def test_it_returns_a_steadier_copy_and_leaves_statistics_and_the_original_alone(photos, clip):
@@ -56,37 +40,6 @@ def test_the_strength_follows_the_detail_asked_for(photos):
     assert strict.curve[-1].alpha < loose.curve[-1].alpha
     assert strict.comparison.detail > 0.92
     assert strict.comparison.flicker_reduction < loose.comparison.flicker_reduction
-
-
-def test_keep_style_holds_the_pattern_nearer_to_the_originals(photos, resnet18):
-    model, image = Aliasing().eval(), as_tensor(photo("hubble_deep_field") * 2)
-    plain, styled = (stabilized(model, photos, steps=60, alpha=0.9, keep_style=keep)[0] for keep in (False, True))
-    distance = StyleLoss(resnet18, image.device)
-    with torch.no_grad():
-        assert distance(styled(image), model(image)) < distance(plain(image), model(image)) / 2
-    assert shift_error(styled) < shift_error(model)
-
-
-def test_keep_style_is_suggested_only_when_the_pictures_changed_visibly(photos):
-    gentle, harsh = (stabilized(Aliasing(), photos, steps=19, alpha=0.9, learning_rate=rate)[1] for rate in (1e-5, 0.2))
-    assert harsh.comparison.psnr_db < 22 < gentle.comparison.psnr_db
-    assert "--keep-style" in harsh.verdict
-    assert "--keep-style" not in gentle.verdict
-
-
-def test_keep_style_refuses_what_it_cannot_serve(photos):
-    with pytest.raises(sf.SteadyframeError, match="takes no --keep-style"):
-        stabilized(Gain(), photos, keep_style=True, preset="paper")
-    with pytest.raises(sf.SteadyframeError, match="is 2, but it must be 1 or 3 for --keep-style"):
-        stabilized(nn.Conv2d(1, 2, 1), photos, keep_style=True)
-
-
-def test_keep_style_without_its_weights_says_how_to_get_them(photos, tmp_path, monkeypatch):
-    hub = pytest.importorskip("huggingface_hub.constants")
-    monkeypatch.setattr(hub, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(hub, "HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(sf.SteadyframeError, match=r"could not fetch timm/resnet18.*HF_HUB_CACHE"):
-        stabilized(Gain(), photos, keep_style=True)
 
 
 def test_a_share_that_the_run_could_not_hold_is_reported(photos):

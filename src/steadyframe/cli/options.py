@@ -33,9 +33,6 @@ Fps = Annotated[float | None, Option(help="The rate of a folder of frames. By de
 Images = Annotated[list[Path], Argument(metavar="IMAGES_OR_CLIPS...", help="Folders, images or videos to train on.")]
 Targets = Annotated[Path | None, Option(help="A folder of true outputs, named as the images are.")]
 Degrade = Annotated[str | None, Option(metavar="FILE.py:FN", help="Make inputs from the images with this.")]
-KeepStyle = Annotated[
-    bool, Option("--keep-style", help="Also keep the shapes in an invented pattern. Downloads a ResNet-18.")
-]
 CropPx = Annotated[int, Option(help="The side of a training crop.")]
 Batch = Annotated[int, Option(help="Crops in a step, on each device.")]
 

@@ -28,7 +28,9 @@ def stabilize(
     minutes: Annotated[float | None, Option(help="Train for this long. By default 10.")] = None,
     steps: Annotated[int | None, Option(help="Train for this many steps instead, repeatably.")] = None,
     keep_detail: Annotated[float | None, Option(help="The share of detail to keep. By default 0.8.")] = None,
-    keep_style: options.KeepStyle = False,
+    keep_style: Annotated[
+        bool | None, Option(help="Hold an invented pattern's shapes more firmly than by default, or not at all.")
+    ] = None,
     clip: Annotated[Path | None, Option(help="Also measure before and after on this clip.")] = None,
     report: options.Report = None,
     dry_run: options.DryRun = False,

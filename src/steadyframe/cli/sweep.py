@@ -22,7 +22,9 @@ def sweep(
     preset: Annotated[str, Option(help="default, or paper for its loss and its 500 trials.")] = "default",
     steps: Annotated[int, Option(help="In each training.")] = 200,
     keep_detail: Annotated[float, Option(help="Recommend only a strength that keeps this share.")] = 0.8,
-    keep_style: options.KeepStyle = False,
+    keep_style: Annotated[
+        bool, Option("--keep-style", help="Also keep the shapes in an invented pattern. Downloads a ResNet-18.")
+    ] = False,
     clip: Annotated[Path | None, Option(help="Judge on this clip, not on held-out images.")] = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,

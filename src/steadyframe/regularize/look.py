@@ -8,18 +8,16 @@ from steadyframe.motion.bands import chroma, octaves
 
 _WINDOW_PX = 16
 _RIM_PX = 6
-_BANDS = 3
 
 
-def detail_loss(output: Tensor, original: Tensor, make_up: float = 0) -> Tensor:
-    """The difference in local contrast, in each of the finest octaves.
+def detail_loss(output: Tensor, original: Tensor, make_up: float = 0, weights: tuple[float, ...] = (1, 1, 1)) -> Tensor:
+    """The difference in local contrast, in each of the finest octaves, with a weight for each.
 
     Where an octave has lost a share of its contrast overall, its target rises by `make_up` times that share. The
     model then puts the contrast back where it can hold it still, on real edges, and not where it was before.
     """
-    new, old = (torch.cat([_local_rms(band) for band in octaves(x, _BANDS)[:-1]], 1) for x in (output, original))
-    kept = (new.detach().square().mean((0, 2, 3), keepdim=True) / old.square().mean((0, 2, 3), keepdim=True)).sqrt()
-    return _BANDS * F.mse_loss(new, old * (1 + make_up * (1 - kept).clamp_min(0)))
+    bands = zip(weights, *(octaves(x, len(weights))[:-1] for x in (output, original)), strict=True)
+    return torch.stack([weight * _contrast_loss(new, old, make_up) for weight, new, old in bands]).sum()
 
 
 def border_loss(output: Tensor, original: Tensor) -> Tensor:
@@ -36,14 +34,20 @@ def border_loss(output: Tensor, original: Tensor) -> Tensor:
     return F.mse_loss(along_edges(output), along_edges(original))
 
 
-def colour_loss(output: Tensor, original: Tensor) -> Tensor:
-    """The difference in local saturation."""
-    return F.mse_loss(_local_rms(_colour_of(output)), _local_rms(_colour_of(original)))
+def colour_loss(output: Tensor, original: Tensor, make_up: float = 0) -> Tensor:
+    """The difference in local saturation. `make_up` works as in `detail_loss`."""
+    return _contrast_loss(_colour_of(output), _colour_of(original), make_up)
 
 
 def hue_loss(output: Tensor, original: Tensor) -> Tensor:
     """The difference in each window's mean colour."""
     return _local_mean(_colour_of(output) - _colour_of(original)).square().mean()
+
+
+def _contrast_loss(output: Tensor, original: Tensor, make_up: float) -> Tensor:
+    new, old = _local_rms(output), _local_rms(original)
+    kept = new.detach().norm() / old.norm()
+    return F.mse_loss(new, old * (1 + make_up * (1 - kept).clamp_min(0)))
 
 
 def _colour_of(image: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ def stabilize(
     targets: PathLike | None = None,
     degrade: ImageFunction | None = None,
     keep_detail: float | None = None,
-    keep_style: bool = False,
+    keep_style: bool | None = None,
     alpha: float | None = None,
     preset: str = Settings.preset,
     regularizer: str = Settings.regularizer,
@@ -51,7 +51,8 @@ def stabilize(
     With `degrade`, they are targets, and that function makes inputs from a (B, 3, H, W) batch of them.
 
     The strength sets itself so that `keep_detail` (0.8 by default) of the detail stays, unless `alpha` fixes it.
-    `keep_style` also holds the shapes in an invented pattern, at some cost in steadiness. It downloads a ResNet-18.
+    A model whose picture flickers also keeps the shapes in its pattern, by way of a ResNet-18 that is downloaded.
+    `keep_style=True` holds them more firmly, at some cost in steadiness, and `False` lets them go.
     `preset="paper"` is `SingleFrameLoss` exactly. `learning_rate` is a share of each layer's size, and is chosen from
     how much the model flickers. With a `checkpoint` file, a broken run resumes; the file is left for you to delete.
     `on_finish` gets the before and after, measured on images that were held out.

@@ -24,38 +24,47 @@ from steadyframe.workflows.training.settings import Settings
 
 _FORMAT = "steadyframe checkpoint"
 _VERSION = 1
+_AFRESH = "To start afresh, delete it or choose another output."
 IMPLIED_SETTINGS = {"keep_style": False}
 """What a checkpoint or a sweep ran with, if it is older than the setting."""
 
 
 class Checkpoint:
-    """`state` is what the file held when it was opened, if it existed. One that cannot be resumed is left as it is."""
+    """`state` is what the file held when it was opened, if it existed. One that cannot be resumed is left as it is.
+
+    A run that began without a style term goes on without, unless it asks for one: `identity` then says so.
+    """
 
     def __init__(self, path: Path, identity: dict[str, Any]) -> None:
-        self.path, self._identity = path, identity
-        self.state = _read(path, identity)
+        self.path, self.identity = path, identity
+        self.state: dict[str, Any] | None = None
+        if not path.exists():
+            return
+        began, self.state = _read(path)
+        if began["keep_style"] is False and identity["keep_style"] is None:
+            self.identity = identity | {"keep_style": False}
+        if changed := differences(began, self.identity):
+            raise SteadyframeError(
+                f"Cannot resume from {path}: {changed}. Repeat the earlier command to resume. {_AFRESH}"
+            )
 
     def write(self, state: dict[str, Any]) -> None:
         buffer = io.BytesIO()
-        torch.save({"format": _FORMAT, "version": _VERSION, "identity": self._identity, "state": state}, buffer)
+        torch.save({"format": _FORMAT, "version": _VERSION, "identity": self.identity, "state": state}, buffer)
         write_file(self.path, buffer.getvalue())
 
 
-def _read(path: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
-    if not path.exists():
-        return None
-    afresh = "To start afresh, delete it or choose another output."
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its identity and its state."""
     try:
         content, _ = read_content(path)
     except SteadyframeError as error:
-        raise SteadyframeError(f"The checkpoint {path} is damaged. {afresh}") from error
+        raise SteadyframeError(f"The checkpoint {path} is damaged. {_AFRESH}") from error
     if not isinstance(content, dict) or content.get("format") != _FORMAT:
         raise SteadyframeError(f"{path} is not a steadyframe checkpoint. Move it, or choose another output.")
     if content["version"] > _VERSION:
-        raise SteadyframeError(f"The checkpoint {path} is from a newer steadyframe. Upgrade to resume it. {afresh}")
-    if changed := differences(IMPLIED_SETTINGS | content["identity"], identity):
-        raise SteadyframeError(f"Cannot resume from {path}: {changed}. Repeat the earlier command to resume. {afresh}")
-    return content["state"]
+        raise SteadyframeError(f"The checkpoint {path} is from a newer steadyframe. Upgrade to resume it. {_AFRESH}")
+    return IMPLIED_SETTINGS | content["identity"], content["state"]
 
 
 def identity_of(

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -59,9 +60,12 @@ class Job:
         if checkpoint is not None:
             check_output(checkpoint, force=True)
             self._checkpoint = Checkpoint(checkpoint, identity_of(model, self.examples, degrade, settings))
+            settings = replace(settings, keep_style=self._checkpoint.identity["keep_style"])
         self.fabric = loop.launch(choose_device(device), settings.devices)
         with self._contained(settings.seed):
             self.setup = set_up(model, self.examples, degrade, settings, self.fabric.device)
+        if self._checkpoint and not self.setup.objective.style_loss:
+            self._checkpoint.identity["keep_style"] = False
 
     def opening(self) -> str:
         if self._checkpoint and self._checkpoint.state:
@@ -90,6 +94,7 @@ class Job:
             training_images=len(self.examples.training),
             held_out_images=len(self.examples.held_out),
             flickers=setup.held_out.flickers,
+            keeps_style=setup.objective.style_loss is not None,
             device=str(self.fabric.device),
             precision="bfloat16" if setup.student.reduced else "float32",
             seconds_per_step=seconds,

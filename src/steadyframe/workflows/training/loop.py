@@ -20,7 +20,7 @@ from steadyframe.workflows.training.checkpoint import Checkpoint
 from steadyframe.workflows.training.optimizer import RelativeMuon, schedule
 from steadyframe.workflows.training.record import CurvePoint
 from steadyframe.workflows.training.setup import Setup
-from steadyframe.workflows.training.strength import FIRST_ALPHA, next_alpha
+from steadyframe.workflows.training.strength import next_alpha
 
 _CHECKS = 40
 _STEPS_BETWEEN_CHECKS = 20
@@ -76,7 +76,8 @@ class Stepper:
 def train(setup: Setup, fabric: Fabric, checkpoint: Checkpoint | None, on_progress: OnProgress) -> Position:
     settings, network = setup.settings, setup.student.model.network
     take_step = Stepper(setup, fabric)
-    position = Position(alpha=FIRST_ALPHA if settings.fixed_alpha is None else settings.fixed_alpha)
+    first_alpha = setup.objective.recipe.first_alpha if settings.fixed_alpha is None else settings.fixed_alpha
+    position = Position(alpha=first_alpha)
     if checkpoint and checkpoint.state:
         network.load_state_dict(checkpoint.state["network"])
         take_step.optimizer.load_state_dict(checkpoint.state["optimizer"])

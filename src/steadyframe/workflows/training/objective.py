@@ -10,12 +10,12 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.metrics.perception import Signal
 from steadyframe.motion.affine import affine_positions
 from steadyframe.motion.warp import rest_positions, warp
-from steadyframe.regularize.footage import Footage
 from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss
 from steadyframe.regularize.regularizers import REGULARIZERS, Views
 from steadyframe.regularize.single_frame_loss import ImageFunction, LossTerms, SingleFrameLoss, add_noise, masked_mean
 from steadyframe.regularize.style import StyleLoss
 from steadyframe.workflows.training.batches import Batch
+from steadyframe.workflows.training.recipe import PLAIN, Recipe
 from steadyframe.workflows.training.settings import Settings
 
 MARGIN_PX = 8
@@ -24,28 +24,13 @@ MARGIN_PX = 8
 _OVERSHOOT_WEIGHT = 0.1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """The default loss: its weights beside a pixel error of 1, and what the twin goes through."""
-
-    detail: float = 6.0
-    make_up: float = 6.0
-    border: float = 8.0
-    colour: float = 10.0
-    hue: float = 40.0
-    style: float = 0.25
-    """Only with --keep-style."""
-    footage: Footage = Footage()  # noqa: RUF009 (frozen)
-    noise_sigma: float = 0.02
-
-
 @dataclass(frozen=True)
 class Objective:
     settings: Settings
     original: ImageFunction
     degrade: ImageFunction | None
     signal: Signal
-    recipe: Recipe = Recipe()
+    recipe: Recipe = PLAIN
     style_loss: StyleLoss | None = None
 
     def __call__(self, model: ImageFunction, batch: Batch, alpha: float, generator: torch.Generator) -> LossTerms:
@@ -99,9 +84,9 @@ class Objective:
     def _look(self, output: Tensor, original: Tensor) -> Tensor:
         recipe = self.recipe
         return (
-            recipe.detail * detail_loss(output, original, recipe.make_up)
+            detail_loss(output, original, recipe.make_up, recipe.detail)
             + recipe.border * border_loss(output, original)
-            + recipe.colour * colour_loss(output, original)
+            + recipe.colour * colour_loss(output, original, recipe.colour_make_up)
             + recipe.hue * hue_loss(output, original)
             + (recipe.style * self.style_loss(output, original) if self.style_loss else 0)
         )

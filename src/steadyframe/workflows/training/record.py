@@ -17,6 +17,7 @@ class Plan:
     training_images: int
     held_out_images: int
     flickers: bool
+    keeps_style: bool
     device: str
     precision: str
     seconds_per_step: float
@@ -31,7 +32,7 @@ class Plan:
                 "It flickers." if self.flickers else "It hardly flickers, so there is little to gain.",
                 f"Images: {self.training_images} to train on, and {self.held_out_images} held out.",
                 f"Training: about {self.steps} steps in {self.minutes:.1f} minutes, "
-                f"on {self.device} in {self.precision}.",
+                f"on {self.device} in {self.precision}{', keeping its style' if self.keeps_style else ''}.",
             ]
         )
 

@@ -20,7 +20,7 @@ class Settings:
     regularizer: str = "transform-invariance"
     alpha: float | None = None
     keep_detail: float | None = None
-    keep_style: bool = False
+    keep_style: bool | None = None
     motion: Motion | None = Motion()  # noqa: RUF009 (frozen)
     noise_sigma: tuple[float, float] | None = None
     steps: int | None = None

@@ -10,17 +10,17 @@ from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError, require
 from steadyframe.metrics.fidelity import Comparison
+from steadyframe.metrics.perception import Signal
 from steadyframe.models.loading import copy_of, refuse_onnx
 from steadyframe.models.model import Model
 from steadyframe.models.placement import use_fastest_layout, working_copy
-from steadyframe.models.pretrained import resnet18_weights
 from steadyframe.regularize.single_frame_loss import ImageFunction
-from steadyframe.regularize.style import StyleLoss
 from steadyframe.workflows.training import held_out
 from steadyframe.workflows.training.batches import Batch, stack, stream_batches
 from steadyframe.workflows.training.cropping import Cropper
 from steadyframe.workflows.training.examples import Examples
 from steadyframe.workflows.training.objective import MARGIN_PX, Objective
+from steadyframe.workflows.training.recipe import choose_recipe
 from steadyframe.workflows.training.settings import Settings
 from steadyframe.workflows.training.trainability import bfloat16_is_safe, enter_training_mode
 
@@ -75,10 +75,10 @@ def set_up(
     original = working_copy(model, device)
     refuse_onnx(original.network, "trained")
     geometry = original.geometry
-    if degrade or examples.training[0].target or settings.keep_style:
+    has_targets = bool(degrade or examples.training[0].target)
+    if has_targets or settings.keep_style:
         allowed = "1 or 3 for --keep-style" if settings.keep_style else "1 or 3 to match images"
         require(geometry.out_channels in (1, 3), "The model's channel count", geometry.out_channels, allowed)
-    style_loss = StyleLoss(resnet18_weights(), device) if settings.keep_style else None
     degrade = degrade and _checked(degrade, original)
 
     def cropper(side_px: int) -> Cropper:
@@ -87,6 +87,8 @@ def set_up(
     central = stack([cropper(held_out.SIDE_PX).central(one, one.read()) for one in examples.held_out]).images.to(device)
     images = degrade(central) if degrade else central
     judge = held_out.HeldOut(original, images, settings.batch, linear=examples.linear)
+    may_be_redrawn = judge.signal is Signal.PICTURE and judge.flickers and not (judge.colorizes or has_targets)
+    recipe, style_loss = choose_recipe(settings, device, may_be_redrawn=may_be_redrawn)
 
     student = copy_of(original)
     assert isinstance(student, Model)
@@ -103,7 +105,7 @@ def set_up(
     # The output has to move by about as much as it flickers, so a steadier model takes smaller steps.
     relative_flicker = math.sqrt(flicker.mean / (flicker.variance + 1e-12))
     rate = _PEAK_RATE * min(1, relative_flicker / _FULL_RATE_FLICKER)
-    stays_near = not (judge.flickers or degrade or examples.training[0].target) and settings.fixed_alpha is None
+    stays_near = not (judge.flickers or has_targets) and settings.fixed_alpha is None
     if stays_near and judge.is_steady:
         rate = min(rate, _MOST_RATE_TO_STAY_NEAR)
     return Setup(
@@ -111,7 +113,7 @@ def set_up(
         examples=examples,
         cropper=cropper(settings.crop_px + 2 * MARGIN_PX),
         student=trained,
-        objective=Objective(settings, AtPrecision(original, bfloat16), degrade, judge.signal, style_loss=style_loss),
+        objective=Objective(settings, AtPrecision(original, bfloat16), degrade, judge.signal, recipe, style_loss),
         held_out=judge,
         coverage=coverage,
         learning_rate=settings.learning_rate or rate,

@@ -4,7 +4,6 @@ import math
 
 from steadyframe.metrics.fidelity import Comparison
 
-FIRST_ALPHA = 0.93
 _LEAST_ALPHA = 0.1
 _MOST_ALPHA = 0.997
 _MOST_ALPHA_WHEN_STEADY = 0.985
