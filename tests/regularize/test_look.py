@@ -2,14 +2,14 @@ import pytest
 import torch
 
 from steadyframe.regularize.footage import Footage
-from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss
+from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss, palette_loss, shade_loss
 from tests.footage import as_tensor, photo
 
 IMAGE = as_tensor(photo())
 GREY = IMAGE.mean(1, keepdim=True)
 
 
-@pytest.mark.parametrize("term", [detail_loss, border_loss, colour_loss, hue_loss])
+@pytest.mark.parametrize("term", [detail_loss, border_loss, colour_loss, palette_loss, hue_loss, shade_loss])
 def test_each_term_is_zero_on_the_original_and_has_finite_gradients_on_black(term):
     assert term(IMAGE, IMAGE) == 0
     black = torch.zeros_like(IMAGE, requires_grad=True)
@@ -44,10 +44,23 @@ def test_colour_sees_saturation_and_hue_sees_its_direction():
     assert hue_loss(IMAGE + 0.2, IMAGE) < 1e-10
 
 
-def test_colour_has_a_make_up_too():
-    pale, vivid = GREY.lerp(IMAGE, 0.8), GREY.lerp(IMAGE, 1.2)
-    assert (colour_loss(pale, IMAGE, 3) / colour_loss(pale, IMAGE)).item() == pytest.approx(16, rel=0.02)
-    assert colour_loss(vivid, IMAGE, 3) == colour_loss(vivid, IMAGE)
+def test_palette_lets_colours_move_but_not_pale():
+    mirrored, pale = IMAGE[..., :64, :64].flip(3), (IMAGE + GREY) / 2
+    assert palette_loss(mirrored, IMAGE[..., :64, :64]) < 1e-10 < 1e-4 < palette_loss(pale, IMAGE)
+
+
+def test_palette_is_not_met_by_tinted_lines_in_place_of_coloured_areas():
+    red = torch.tensor([0.1, -0.05, -0.05]).view(1, 3, 1, 1)
+    lines = (torch.arange(64) % 8 < 2).expand(1, 1, 64, 64)
+    tinted, filled = 0.5 + 2 * red * lines, 0.5 + red.expand(1, 3, 64, 64)
+    assert colour_loss(tinted, filled) < 1e-10 < 1e-3 < palette_loss(tinted, filled)
+
+
+def test_shade_sees_broad_brightness_but_not_fine_texture_or_hue():
+    assert shade_loss(IMAGE + 0.1, IMAGE).item() == pytest.approx(0.01, rel=1e-3)
+    stripes = 0.1 * (-1) ** torch.arange(IMAGE.shape[3])
+    assert shade_loss(IMAGE + stripes, IMAGE) < 1e-10
+    assert shade_loss(IMAGE.roll(1, 1), IMAGE) < 1e-10
 
 
 def test_each_octave_has_its_own_weight():

@@ -34,14 +34,29 @@ def border_loss(output: Tensor, original: Tensor) -> Tensor:
     return F.mse_loss(along_edges(output), along_edges(original))
 
 
-def colour_loss(output: Tensor, original: Tensor, make_up: float = 0) -> Tensor:
-    """The difference in local saturation. `make_up` works as in `detail_loss`."""
-    return _contrast_loss(_colour_of(output), _colour_of(original), make_up)
+def colour_loss(output: Tensor, original: Tensor) -> Tensor:
+    """The difference in local saturation."""
+    return _contrast_loss(_colour_of(output), _colour_of(original), make_up=0)
+
+
+def palette_loss(output: Tensor, original: Tensor) -> Tensor:
+    """The difference in how much of each colour a picture holds, wherever it lies."""
+
+    def ranked(image: Tensor) -> Tensor:
+        return F.avg_pool2d(_colour_of(image), 2, ceil_mode=True).flatten(2).sort().values
+
+    return F.mse_loss(ranked(output), ranked(original))
 
 
 def hue_loss(output: Tensor, original: Tensor) -> Tensor:
     """The difference in each window's mean colour."""
     return _local_mean(_colour_of(output) - _colour_of(original)).square().mean()
+
+
+def shade_loss(output: Tensor, original: Tensor) -> Tensor:
+    """The difference in each window's mean brightness. Broad lights and darks hardly flicker, so the measure of
+    detail hardly counts them, but without them a picture looks washed out."""
+    return _local_mean((output - original).mean(1, keepdim=True)).square().mean()
 
 
 def _contrast_loss(output: Tensor, original: Tensor, make_up: float) -> Tensor:

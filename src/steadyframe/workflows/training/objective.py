@@ -10,7 +10,7 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.metrics.perception import Signal
 from steadyframe.motion.affine import affine_positions
 from steadyframe.motion.warp import rest_positions, warp
-from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss
+from steadyframe.regularize.look import border_loss, colour_loss, detail_loss, hue_loss, palette_loss, shade_loss
 from steadyframe.regularize.regularizers import REGULARIZERS, Views
 from steadyframe.regularize.single_frame_loss import ImageFunction, LossTerms, SingleFrameLoss, add_noise, masked_mean
 from steadyframe.regularize.style import StyleLoss
@@ -83,13 +83,16 @@ class Objective:
 
     def _look(self, output: Tensor, original: Tensor) -> Tensor:
         recipe = self.recipe
-        return (
-            detail_loss(output, original, recipe.make_up, recipe.detail)
-            + recipe.border * border_loss(output, original)
-            + recipe.colour * colour_loss(output, original, recipe.colour_make_up)
-            + recipe.hue * hue_loss(output, original)
-            + (recipe.style * self.style_loss(output, original) if self.style_loss else 0)
-        )
+        terms = [
+            (recipe.border, border_loss),
+            (recipe.colour, colour_loss),
+            (recipe.palette, palette_loss),
+            (recipe.hue, hue_loss),
+            (recipe.shade, shade_loss),
+            (recipe.style, self.style_loss),
+        ]
+        weighted = (weight * term(output, original) for weight, term in terms if weight and term)
+        return sum(weighted, detail_loss(output, original, recipe.make_up, recipe.detail))
 
     def _motion(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         size, motion = (x.shape[2], x.shape[3]), self.settings.motion

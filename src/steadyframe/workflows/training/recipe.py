@@ -20,8 +20,9 @@ class Recipe:
     make_up: float = 6.0
     border: float = 8.0
     colour: float = 10.0
-    colour_make_up: float = 0.0
+    palette: float = 0.0
     hue: float = 40.0
+    shade: float = 0.0
     style: float = 0.0
     footage: Footage = Footage()  # noqa: RUF009 (frozen)
     noise_sigma: float = 0.02
@@ -31,7 +32,15 @@ class Recipe:
 PLAIN = Recipe()
 FAITHFUL = Recipe(style=0.25)
 BALANCED = Recipe(
-    detail=(9, 6, 6), make_up=14, colour_make_up=2, hue=130, style=0.3, footage=Footage(bend_px=2), first_alpha=0.985
+    detail=(11, 5, 5),
+    make_up=14,
+    colour=0,
+    palette=250,
+    hue=210,
+    shade=50,
+    style=0.36,
+    footage=Footage(bend_px=2),
+    first_alpha=0.99,
 )
 """Its look terms are firmer, so alpha settles higher, and the style term counts for less than in `FAITHFUL`."""
 
