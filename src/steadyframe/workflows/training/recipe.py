@@ -32,15 +32,15 @@ class Recipe:
 PLAIN = Recipe()
 FAITHFUL = Recipe(style=0.25)
 BALANCED = Recipe(
-    detail=(11, 5, 5),
-    make_up=14,
+    detail=(10, 6, 6),
+    make_up=16,
     colour=0,
-    palette=250,
-    hue=210,
-    shade=50,
-    style=0.36,
+    palette=130,
+    hue=270,
+    shade=30,
+    style=0.12,
     footage=Footage(bend_px=2),
-    first_alpha=0.99,
+    first_alpha=0.988,
 )
 """Its look terms are firmer, so alpha settles higher, and the style term counts for less than in `FAITHFUL`."""
 

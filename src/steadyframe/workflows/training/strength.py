@@ -9,8 +9,8 @@ _MOST_ALPHA = 0.997
 _MOST_ALPHA_WHEN_STEADY = 0.985
 _GAIN = 6.0
 _LARGEST_MOVE = 0.5
-_MARGIN = 0.02
-"""Aimed above the share asked for, since footage differs from the images held out."""
+_MARGIN = 0.045
+"""Aimed above the share asked for, since footage has more flat areas than photographs, and loses more there."""
 _LEAST_COLOUR = 0.88
 _KEPT_WHEN_STEADY = 0.96
 _AIMED_DRIFT = 0.15
