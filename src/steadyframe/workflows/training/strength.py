@@ -9,7 +9,7 @@ _MOST_ALPHA = 0.997
 _MOST_ALPHA_WHEN_STEADY = 0.985
 _GAIN = 6.0
 _LARGEST_MOVE = 0.5
-_MARGIN = 0.045
+_MARGIN = 0.06
 """Aimed above the share asked for, since footage has more flat areas than photographs, and loses more there."""
 _LEAST_COLOUR = 0.88
 _KEPT_WHEN_STEADY = 0.96
