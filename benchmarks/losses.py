@@ -56,11 +56,11 @@ def main(
     bgr: options.Bgr = False,
     output: options.OutputKey = None,
 ) -> None:
-    original = options.ModelOptions(model, weights, range_, None, bgr, output).load()
+    load = options.ModelOptions(model, weights, range_, None, bgr, output).load  # a worker has to import it itself
+    original = load()
     sources = [read_clip(clip) for clip in clips]
     befores = [pictures(original, source) for source in sources]
     scorers = [Scorer(*pair) for pair in zip(sources, befores, strict=True)]
-    style_loss = StyleLoss(resnet18_weights(), torch.device("cpu"))
 
     def train_and_score(trial: Trial) -> Findings:
         name = trial.arm["loss"]
@@ -68,11 +68,12 @@ def main(
         settings = Settings(minutes=minutes, seed=trial.seed, keep_style=recipe.style > 0)
         if name in REGULARIZERS:
             settings = replace(settings, preset="paper", regularizer=name, alpha=trial.arm["alpha"])
-        job = Job(original, images, settings, device="cpu")
+        job = Job(load(), images, settings, device="cpu")
         job.setup = replace(job.setup, objective=replace(job.setup.objective, recipe=recipe))
         steady, training = job.train(ignore)
         afters = [pictures(steady, source) for source in sources]
         figures = asdict(summarize([score(after) for score, after in zip(scorers, afters, strict=True)]))
+        style_loss = StyleLoss(resnet18_weights(), torch.device("cpu"))
         figures["style_distance"] = fmean(map(style_loss, afters, befores))
         return Findings({**{k: v for k, v in figures.items() if v is not None}, "steps": training.steps})
 
