@@ -10,7 +10,7 @@ _MOST_ALPHA_WHEN_STEADY = 0.985
 _GAIN = 6.0
 _LARGEST_MOVE = 0.5
 _MARGIN = 0.06
-"""Aimed above the share asked for, since footage has more flat areas than photographs, and loses more there."""
+"""Aimed above the share asked for, since a model keeps less detail on footage than on the images held out."""
 _LEAST_COLOUR = 0.88
 _KEPT_WHEN_STEADY = 0.96
 _AIMED_DRIFT = 0.15
