@@ -16,8 +16,8 @@ from steadyframe.models.placement import zero_negligible_weights
 from steadyframe.motion.affine import Motion, affine_positions
 from steadyframe.motion.warp import warp
 from steadyframe.workflows.training.job import Job
-from steadyframe.workflows.training.loop import Stepper
 from steadyframe.workflows.training.settings import PAPER_ALPHA, Settings
+from steadyframe.workflows.training.step import Stepper
 
 STEPS = 32
 """A whole round of batches, so that reading images and running the original model are paid for in full."""

@@ -31,6 +31,13 @@ def shared():
 
 
 @pytest.fixture(scope="session")
+def gpu():
+    if not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    return "cuda"
+
+
+@pytest.fixture(scope="session")
 def resnet18():
     try:
         return resnet18_weights()

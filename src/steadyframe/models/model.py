@@ -15,8 +15,6 @@ from steadyframe.models.conventions import Conventions
 from steadyframe.models.cpu_kernels import CpuKernels
 from steadyframe.models.probe import probe
 
-_LUMA = (0.299, 0.587, 0.114)
-
 
 class Container(Protocol):
     """The file that a network came in. It is never changed, so copies of a model share it."""
@@ -90,7 +88,8 @@ def as_model(model: nn.Module) -> Model:
 
 
 def luma(image: Tensor) -> Tensor:
-    return (image * image.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+    red, green, blue = image.split(1, 1)
+    return 0.299 * red + 0.587 * green + 0.114 * blue
 
 
 def device_of(network: nn.Module) -> torch.device:

@@ -49,3 +49,31 @@ def test_a_filters_step_is_orthogonal_and_a_share_of_its_size(size):
     left, _, right = torch.linalg.svd(weight.grad.flatten(1), full_matrices=False)
     assert step.norm() / start.norm() == pytest.approx(0.01, rel=1e-3)
     assert torch.cosine_similarity(step.flatten(), (left @ right).flatten(), 0) > 0.97
+
+
+def stepped(weights, gradients):
+    weights = [torch.nn.Parameter(weight.clone()) for weight in weights]
+    optimizer = RelativeMuon(weights)
+    optimizer.param_groups[0]["lr"] = 0.01
+    for step in gradients:
+        for weight, gradient in zip(weights, step, strict=True):
+            weight.grad = gradient
+        optimizer.step()
+    return weights
+
+
+@pytest.mark.parametrize("shape", [(6, 4, 3, 3), (8, 2), (5,), (3, 1, 1), ()])
+def test_weights_of_one_shape_step_as_each_would_alone(shape):
+    weights = [size * torch.randn(shape) for size in (0.1, 1, 7)]
+    gradients = [[size * torch.randn(shape) for size in (50, 0.01, 1)] for _ in range(4)]
+    alone = [stepped([weight], [[step[k]] for step in gradients])[0] for k, weight in enumerate(weights)]
+    torch.testing.assert_close(stepped(weights, gradients), alone)
+
+
+def test_a_bias_takes_adams_steps():
+    start, gradients = torch.randn(5), torch.randn(6, 1, 5)
+    bias = torch.nn.Parameter(start.clone())
+    adam = torch.optim.Adam([bias], lr=0.15 * 0.01)
+    for (bias.grad,) in gradients:
+        adam.step()
+    torch.testing.assert_close(stepped([start], gradients)[0], bias, rtol=0, atol=1e-6)

@@ -1,5 +1,6 @@
 """Steps that are a fixed share of each layer's size, so that one rate suits networks of any scale."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,8 @@ _MOMENTUM = 0.95
 _VECTOR_RATE = 0.15
 _SMALLEST_SCALE = 1e-3
 _WARM_UP = 0.05
+
+State = dict[str, Any]
 
 
 class RelativeMuon(torch.optim.Optimizer):
@@ -22,11 +25,10 @@ class RelativeMuon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for weight in group["params"]:
-                if weight.grad is not None:
-                    is_filter = weight.ndim > 1 and weight.numel() > len(weight)
-                    direction = (_muon if is_filter else _adam)(weight, weight.grad, self.state[weight])
-                    weight.sub_(direction * group["lr"])
+            for weights in _by_shape(weight for weight in group["params"] if weight.grad is not None):
+                is_filter = weights[0].ndim > 1 and weights[0].numel() > len(weights[0])
+                directions = (_muon if is_filter else _adam)(weights, [self.state[weight] for weight in weights])
+                torch._foreach_sub_(weights, (directions * group["lr"]).unbind())
 
 
 def schedule(done: float) -> float:
@@ -34,33 +36,62 @@ def schedule(done: float) -> float:
     return min(0.1 + 0.9 * done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
 
 
-def _muon(weight: Tensor, gradient: Tensor, state: dict[str, Any]) -> Tensor:
-    if not state:
-        state.update(momentum=torch.zeros_like(weight), scale=_rms(weight).clamp_min(_SMALLEST_SCALE))
-    state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
-    direction = _orthogonalized(gradient.lerp(state["momentum"], _MOMENTUM).flatten(1)).reshape(weight.shape)
-    return direction * (state["scale"] / _rms(direction).clamp_min(1e-6))
+def _by_shape(weights: Iterable[Tensor]) -> Iterable[list[Tensor]]:
+    """Weights of one shape step together, since a GPU spends longer starting such small kernels than running them."""
+    alike = defaultdict(list)
+    for weight in weights:
+        alike[weight.shape].append(weight)
+    return alike.values()
 
 
-def _adam(weight: Tensor, gradient: Tensor, state: dict[str, Any]) -> Tensor:
-    if not state:
-        state.update(count=0, mean=torch.zeros_like(weight), square=torch.zeros_like(weight))
-    state["count"] += 1
-    mean = state["mean"].lerp_(gradient, 0.1) / (1 - 0.9 ** state["count"])
-    square = state["square"].lerp_(gradient.square(), 0.001) / (1 - 0.999 ** state["count"])
+def _muon(weights: list[Tensor], states: list[State]) -> Tensor:
+    for weight, state in zip(weights, states, strict=True):
+        if not state:
+            state.update(momentum=torch.zeros_like(weight), scale=_rms(weight).clamp_min(_SMALLEST_SCALE))
+    gradients = _gradients(weights)
+    momenta = _averaged(states, "momentum", gradients, _MOMENTUM)
+    directions = _orthogonalized(gradients.lerp(momenta, _MOMENTUM).flatten(2))
+    scales = torch.stack([state["scale"] for state in states]) / _rms(directions, (1, 2)).clamp_min(1e-6)
+    return (directions * scales[:, None, None]).reshape(gradients.shape)
+
+
+def _adam(weights: list[Tensor], states: list[State]) -> Tensor:
+    for weight, state in zip(weights, states, strict=True):
+        if not state:
+            state.update(count=0, mean=torch.zeros_like(weight), square=torch.zeros_like(weight))
+        # A checkpoint may hold a plain number, which a CUDA graph would never count up.
+        state["count"] = torch.as_tensor(state["count"], dtype=weight.dtype, device=weight.device)
+    counts = [state["count"] for state in states]
+    torch._foreach_add_(counts, 1)
+    count = torch.stack(counts).view(-1, *[1] * weights[0].ndim)
+    gradients = _gradients(weights)
+    mean = _averaged(states, "mean", gradients, 0.9) / (1 - 0.9**count)
+    square = _averaged(states, "square", gradients.square(), 0.999) / (1 - 0.999**count)
     return _VECTOR_RATE * mean / (square.sqrt() + 1e-8)
 
 
-def _orthogonalized(matrix: Tensor) -> Tensor:
+def _gradients(weights: list[Tensor]) -> Tensor:
+    return torch.stack([weight.grad for weight in weights if weight.grad is not None])
+
+
+def _averaged(states: list[State], name: str, values: Tensor, decay: float) -> Tensor:
+    """Move each state's running average toward its value, and stack the averages."""
+    averages = [state[name] for state in states]
+    torch._foreach_lerp_(averages, values.unbind(), 1 - decay)
+    return torch.stack(averages)
+
+
+def _orthogonalized(matrices: Tensor) -> Tensor:
     """Five Newton-Schulz steps, which bring every singular value near 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalized(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalized(matrices.mT).mT
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=3.4445)
+    return matrices
 
 
-def _rms(values: Tensor) -> Tensor:
-    return values.square().mean().sqrt()
+def _rms(values: Tensor, axes: tuple[int, ...] | None = None) -> Tensor:
+    return values.square().mean(axes).sqrt()
