@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,14 @@ def test_local_workers_run_the_trials(aliasing, photos, tmp_path):
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
     assert [row["arm"]["alpha"] for row in json.loads(finished.stdout)["rows"]] == [0.5, 0.9]
     assert "Traceback" not in finished.stderr
+
+
+def test_work_that_a_worker_cannot_load_fails_its_trials(monkeypatch):
+    only_here = types.ModuleType("only_here")
+    only_here.Work = type("Work", (), {"__module__": "only_here"})
+    monkeypatch.setitem(sys.modules, "only_here", only_here)
+    (outcome,) = Cluster(workers=1).run(only_here.Work(), [Trial({}, 0)], [])
+    assert "No module named 'only_here'" in outcome.error
 
 
 def test_an_unreachable_scheduler_is_named(model, photos, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -34,7 +35,8 @@ class Cluster:
         with self._client(distributed) as client:
             _check_workers(client, files)
             # As a task, not scattered data, so that the scheduler can make it again if the worker that holds it dies.
-            shipped = client.submit(_unchanged, work, pure=False)
+            # As bytes, so that a worker that cannot load it fails the trials. Dask itself would wait for ever.
+            shipped = client.submit(pickle.loads, distributed.protocol.pickle.dumps(work), pure=False)
             futures = {
                 client.submit(attempt, shipped, trial, pure=False, priority=-order): trial
                 for order, trial in enumerate(trials)
@@ -73,10 +75,6 @@ class Cluster:
 
 def _thread_limits(threads: str) -> dict[str, str]:
     return dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads)
-
-
-def _unchanged(work: Work) -> Work:
-    return work
 
 
 def _check_workers(client: Any, files: Sequence[Path]) -> None:
