@@ -55,6 +55,7 @@ def main(
     range_: options.Range = "0..1",
     bgr: options.Bgr = False,
     output: options.OutputKey = None,
+    device: options.Device = None,
 ) -> None:
     load = options.ModelOptions(model, weights, range_, None, bgr, output).load  # a worker has to import it itself
     original = load()
@@ -68,7 +69,7 @@ def main(
         settings = Settings(minutes=minutes, seed=trial.seed, keep_style=recipe.style > 0)
         if name in REGULARIZERS:
             settings = replace(settings, preset="paper", regularizer=name, alpha=trial.arm["alpha"])
-        job = Job(load(), images, settings, device="cpu")
+        job = Job(load(), images, settings, device=device)
         job.setup = replace(job.setup, objective=replace(job.setup.objective, recipe=recipe))
         steady, training = job.train(ignore)
         afters = [pictures(steady, source) for source in sources]

@@ -1,8 +1,8 @@
 """Time and memory of the steerable layers, forward and backward, beside `nn.Conv2d` in the same run.
 
-    python benchmarks/steerable_layers.py [--rounds 15] [--no-compile] [--only TEXT ...]
+    python benchmarks/steerable_layers.py [--device cuda] [--batch 8] [--rounds 15] [--no-compile] [--only TEXT ...]
 
-One thread. The candidates take turns, so that whatever else the machine does falls on all alike.
+On a CPU, one thread. The candidates take turns, so that whatever else the machine does falls on all alike.
 """
 
 import argparse
@@ -18,11 +18,11 @@ from torch.profiler import ProfilerActivity, profile
 from steadyframe.baselines import DynamicFilterConv2d
 from steadyframe.steerable import DynamicSteerableConv2d, FrameConv2d
 
-BATCH, CHANNELS, SIZE, KERNEL = 8, 32, 64, 5
+CHANNELS, SIZE, KERNEL = 32, 64, 5
 BASELINE, DEFAULT, RIVAL = "nn.Conv2d", "dynamic, default", "dynamic filter network, per output"
 
 
-def candidates(*, compiled: bool) -> dict[str, Callable[[Tensor], Tensor]]:
+def candidates(device: str, *, compiled: bool) -> dict[str, Callable[[Tensor], Tensor]]:
     shape = (CHANNELS, CHANNELS, KERNEL)
     layers = {
         BASELINE: nn.Conv2d(*shape, padding=KERNEL // 2),
@@ -37,6 +37,7 @@ def candidates(*, compiled: bool) -> dict[str, Callable[[Tensor], Tensor]]:
         RIVAL: DynamicFilterConv2d(*shape),
         "dynamic filter network, shared": DynamicFilterConv2d(*shape, filter_sharing="shared"),
     }
+    layers = {name: layer.to(device) for name, layer in layers.items()}
     to_compile = (BASELINE, DEFAULT, RIVAL) if compiled else ()
     return layers | {f"{name}, compiled": torch.compile(layers[name], fullgraph=True) for name in to_compile}
 
@@ -46,8 +47,19 @@ def step(layer: nn.Module, x: Tensor, gradient: Tensor) -> None:
     torch.autograd.grad(layer(x), [x, *layer.parameters()], gradient)
 
 
-def peak_mib(run: Callable[[], None]) -> float:
+def clock(device: str) -> float:
+    if device == "cpu":
+        return time.process_time()
+    torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def peak_mib(run: Callable[[], None], device: str) -> float:
     """The most that torch's allocator holds at once during a run, beyond what it held before."""
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        run()
+        return (torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()) / 2**20
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         run()
     events = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]
@@ -57,6 +69,8 @@ def peak_mib(run: Callable[[], None]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--no-compile", action="store_true")
     parser.add_argument("--only", nargs="+", default=[""], help="time the layers whose names hold one of these")
@@ -64,11 +78,11 @@ def main() -> None:
 
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    x = torch.randn(BATCH, CHANNELS, SIZE, SIZE, requires_grad=True)
+    x = torch.randn(options.batch, CHANNELS, SIZE, SIZE, device=options.device, requires_grad=True)
     gradient = torch.randn_like(x)
     runs = {
         name: lambda layer=layer: step(layer, x, gradient)
-        for name, layer in candidates(compiled=not options.no_compile).items()
+        for name, layer in candidates(options.device, compiled=not options.no_compile).items()
         if name == BASELINE or any(text in name for text in options.only)
     }
 
@@ -76,18 +90,18 @@ def main() -> None:
     for _ in range(options.rounds):
         for name, run in runs.items():
             run()  # untimed, so that no layer pays for the heap and the caches that the one before it left
-            start = time.process_time()
+            start = clock(options.device)
             run()
-            seconds[name].append(time.process_time() - start)
+            seconds[name].append(clock(options.device) - start)
 
     def ratio(name: str, baseline: str) -> float:
         return statistics.median(a / b for a, b in zip(seconds[name], seconds[baseline], strict=True))
 
     print(f"torch {torch.__version__}, input {tuple(x.shape)}, {KERNEL}x{KERNEL}, median of {options.rounds} rounds\n")
-    print(f"| {'Layer':44} | CPU ms | Against `nn.Conv2d` | Peak MiB |\n|{'-' * 46}|---:|---:|---:|")
+    print(f"| {'Layer':44} |     ms | Against `nn.Conv2d` | Peak MiB |\n|{'-' * 46}|---:|---:|---:|")
     for name, run in runs.items():
-        milliseconds = 1000 * statistics.median(seconds[name])
-        print(f"| {name:44} | {milliseconds:6.1f} | {ratio(name, BASELINE):19.2f} | {peak_mib(run):8.0f} |")
+        milliseconds, peak = 1000 * statistics.median(seconds[name]), peak_mib(run, options.device)
+        print(f"| {name:44} | {milliseconds:6.2f} | {ratio(name, BASELINE):19.2f} | {peak:8.0f} |")
     for suffix in ("", ", compiled"):
         if RIVAL + suffix in runs and DEFAULT + suffix in runs:
             print(f"\n{RIVAL + suffix} / {DEFAULT + suffix}: {ratio(RIVAL + suffix, DEFAULT + suffix):.2f}")

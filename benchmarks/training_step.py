@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from steadyframe.cli import options
 from steadyframe.models.model import Model
-from steadyframe.models.placement import zero_negligible_weights
+from steadyframe.models.placement import choose_device, zero_negligible_weights
 from steadyframe.motion.affine import Motion, affine_positions
 from steadyframe.motion.warp import warp
 from steadyframe.workflows.training.job import Job
@@ -47,10 +47,12 @@ def main(
         "--preset paper --precision float32": our_step(job(preset="paper", precision="float32")),
         "default": our_step(job()),
     }
+    if choose_device(device).type == "cuda":
+        steps["default, with no CUDA graph"] = our_step(job(), replaying=False)
     runs = {name: lambda step=step: [step() for _ in range(STEPS)] for name, step in steps.items()}
     seconds = median_seconds(runs, rounds)
     for name, taken in seconds.items():
-        print(f"{name:38} {1000 * taken / STEPS:6.0f} ms {taken / seconds[BASELINE]:6.2f}")
+        print(f"{name:38} {1000 * taken / STEPS:6.1f} ms {taken / seconds[BASELINE]:6.2f}")
 
 
 def listing_step(original: Model, job: Job, *, targets_at_hand: bool) -> Callable[[], float]:
@@ -75,8 +77,10 @@ def listing_step(original: Model, job: Job, *, targets_at_hand: bool) -> Callabl
     return step
 
 
-def our_step(job: Job) -> Callable[[], float]:
+def our_step(job: Job, *, replaying: bool = True) -> Callable[[], float]:
     take_step, batches, count = Stepper(job.setup, job.fabric), job.setup.batches(0, 0), itertools.count()
+    if not replaying:
+        take_step.replay = None
     return lambda: take_step(next(batches), next(count), PAPER_ALPHA, 0.5).total.item()
 
 
