@@ -12,12 +12,12 @@ from torch.nn import functional as F
 
 from steadyframe.cli import options
 from steadyframe.models.model import Model
-from steadyframe.models.placement import choose_device, zero_negligible_weights
+from steadyframe.models.placement import zero_negligible_weights
 from steadyframe.motion.affine import Motion, affine_positions
 from steadyframe.motion.warp import warp
 from steadyframe.workflows.training.job import Job
+from steadyframe.workflows.training.loop import Stepper
 from steadyframe.workflows.training.settings import PAPER_ALPHA, Settings
-from steadyframe.workflows.training.step import Stepper
 
 STEPS = 32
 """A whole round of batches, so that reading images and running the original model are paid for in full."""
@@ -47,8 +47,6 @@ def main(
         "--preset paper --precision float32": our_step(job(preset="paper", precision="float32")),
         "default": our_step(job()),
     }
-    if choose_device(device).type == "cuda":
-        steps["default, with no CUDA graph"] = our_step(job(), replaying=False)
     runs = {name: lambda step=step: [step() for _ in range(STEPS)] for name, step in steps.items()}
     seconds = median_seconds(runs, rounds)
     for name, taken in seconds.items():
@@ -77,10 +75,8 @@ def listing_step(original: Model, job: Job, *, targets_at_hand: bool) -> Callabl
     return step
 
 
-def our_step(job: Job, *, replaying: bool = True) -> Callable[[], float]:
+def our_step(job: Job) -> Callable[[], float]:
     take_step, batches, count = Stepper(job.setup, job.fabric), job.setup.batches(0, 0), itertools.count()
-    if not replaying:
-        take_step.replay = None
     return lambda: take_step(next(batches), next(count), PAPER_ALPHA, 0.5).total.item()
 
 

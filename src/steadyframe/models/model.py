@@ -15,6 +15,8 @@ from steadyframe.models.conventions import Conventions
 from steadyframe.models.cpu_kernels import CpuKernels
 from steadyframe.models.probe import probe
 
+_LUMA = (0.299, 0.587, 0.114)
+
 
 class Container(Protocol):
     """The file that a network came in. It is never changed, so copies of a model share it."""
@@ -88,8 +90,7 @@ def as_model(model: nn.Module) -> Model:
 
 
 def luma(image: Tensor) -> Tensor:
-    red, green, blue = image.split(1, 1)
-    return 0.299 * red + 0.587 * green + 0.114 * blue
+    return (image * image.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
 
 
 def device_of(network: nn.Module) -> torch.device:

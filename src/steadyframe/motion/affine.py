@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from steadyframe.errors import require
-from steadyframe.motion.warp import xy
 
 
 def affine_matrix(shift_px: Tensor, rotation: Tensor, zoom: Tensor, shear: Tensor, size: tuple[int, int]) -> Tensor:
@@ -19,7 +18,7 @@ def affine_matrix(shift_px: Tensor, rotation: Tensor, zoom: Tensor, shear: Tenso
     a, b = shear[:, 0] - rotation, shear[:, 1] + rotation
     rows = torch.stack([a.cos(), a.sin(), b.sin(), b.cos()], 1).view(-1, 2, 2)
     linear = zoom[:, None, None] * rows / shear.cos()[:, :, None]
-    centre = xy(size[1] / 2, size[0] / 2, like=shift_px)
+    centre = shift_px.new_tensor([size[1], size[0]]) / 2
     offset = centre + (linear * (shift_px - centre)[:, None, :]).sum(-1)
     return torch.cat([linear, offset[:, :, None]], 2)
 
@@ -31,7 +30,7 @@ def affine_positions(matrix: Tensor, size: tuple[int, int]) -> Tensor:
     y = (torch.arange(height, device=matrix.device) + 0.5)[None, :, None, None]
     along_x, along_y, offset = matrix[:, None, None].unbind(-1)
     # Spelled out, because autocast would run a matmul in half precision and lose most of a 2 px shift.
-    return (along_x * x + along_y * y + offset) * xy(2 / width, 2 / height, like=matrix) - 1
+    return (along_x * x + along_y * y + offset) * matrix.new_tensor([2 / width, 2 / height]) - 1
 
 
 @dataclass(frozen=True, kw_only=True)

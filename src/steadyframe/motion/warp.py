@@ -30,7 +30,7 @@ def warp(
         image = image.to(torch.promote_types(image.dtype, torch.float32))
         positions = _resized(positions.to(image), size or (height, width))
         moved = F.grid_sample(image, positions, mode=mode, padding_mode="border", align_corners=False)
-    outermost_centre = xy(1 - 1 / width, 1 - 1 / height, like=positions)
+    outermost_centre = positions.new_tensor([1 - 1 / width, 1 - 1 / height])
     valid = (positions.abs() <= outermost_centre + 1e-6).all(-1)
     return Warped(moved, valid[:, None].to(moved.dtype))
 
@@ -41,11 +41,6 @@ def rest_positions(size: tuple[int, int], device: torch.device | None = None) ->
     return torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)[None]
 
 
-def xy(x: float, y: float, *, like: Tensor) -> Tensor:
-    """Made on the device itself. A copy from the host would wait for a GPU, and could not be part of a CUDA graph."""
-    return torch.stack([like.new_full((), x), like.new_full((), y)])
-
-
 def _resized(positions: Tensor, size: tuple[int, int]) -> Tensor:
     height, width = positions.shape[1:3]
     if (height, width) == size:
@@ -53,6 +48,6 @@ def _resized(positions: Tensor, size: tuple[int, int]) -> Tensor:
     # The field is extended by one pixel along its slope, so that affine motions stay exact up to the edge.
     field = positions.permute(0, 3, 1, 2)
     field = 2 * F.pad(field, (1, 1, 1, 1), mode="replicate") - F.pad(field, (1, 1, 1, 1), mode="reflect")
-    inner = xy(width / (width + 2), height / (height + 2), like=positions)
+    inner = positions.new_tensor([width / (width + 2), height / (height + 2)])
     grid = (rest_positions(size, positions.device) * inner).expand(len(field), -1, -1, -1)
     return F.grid_sample(field, grid, align_corners=False).permute(0, 2, 3, 1)

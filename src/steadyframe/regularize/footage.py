@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from steadyframe.motion.bands import blur
-from steadyframe.motion.warp import xy
 
 _BEND_CELL_PX = 24
 _LAYER_CELL_PX = 48
@@ -30,7 +29,7 @@ class Footage:
         offsets = self.bend_px * bend + self.layer_px * in_front * _either_way(count, 2, generator)
         nearby = F.avg_pool2d(in_front, _SEAM_PX, 1, _SEAM_PX // 2, count_include_pad=False)
         away_from_seams = (nearby == in_front) | (self.layer_px == 0)
-        return offsets.permute(0, 2, 3, 1) * xy(2 / size[1], 2 / size[0], like=offsets), away_from_seams.float()
+        return offsets.permute(0, 2, 3, 1) * torch.tensor([2 / size[1], 2 / size[0]]), away_from_seams.float()
 
     def retaken(self, image: Tensor, generator: torch.Generator) -> Tensor:
         """A little softer or sharper, and brighter or darker."""
@@ -39,10 +38,9 @@ class Footage:
 
 
 def _either_way(count: int, channels: int, generator: torch.Generator) -> Tensor:
-    return 2 * torch.rand(count, channels, 1, 1, generator=generator, device=generator.device) - 1
+    return 2 * torch.rand(count, channels, 1, 1, generator=generator) - 1
 
 
 def _smooth_noise(count: int, channels: int, size: tuple[int, int], cell_px: int, generator: torch.Generator) -> Tensor:
-    rows, columns = (side // cell_px + 2 for side in size)
-    knots = torch.randn(count, channels, rows, columns, generator=generator, device=generator.device)
+    knots = torch.randn(count, channels, *(side // cell_px + 2 for side in size), generator=generator)
     return F.interpolate(knots, size, mode="bicubic", align_corners=True)

@@ -25,7 +25,6 @@ from steadyframe.workflows.training.examples import find_examples
 from steadyframe.workflows.training.record import CurvePoint, Plan, Training
 from steadyframe.workflows.training.settings import Settings
 from steadyframe.workflows.training.setup import set_up
-from steadyframe.workflows.training.step import Stepper
 from steadyframe.workflows.training.strength import MOST_DRIFT
 
 _LITTLE_TO_GAIN = "The original hardly flickers, so there is little to gain on footage."
@@ -77,10 +76,9 @@ class Job:
     def plan(self) -> Plan:
         """Times a few steps, which leaves the job unfit to train."""
         setup, settings, geometry = self.setup, self.setup.settings, self.setup.student.model.geometry
-        take_step = Stepper(setup, self.fabric)
+        take_step = loop.Stepper(setup, self.fabric)
         with self._contained(settings.seed), contextlib.closing(setup.batches(0, 0)) as batches:
-            for step in range(take_step.slow_steps):
-                take_step(next(batches), step, 0.5, 0).total.item()
+            take_step(next(batches), 0, 0.5, 0)
             start = time.perf_counter()
             for step in range(_TIMED_STEPS):
                 take_step(next(batches), step, 0.5, 0).total.item()

@@ -10,13 +10,16 @@ import torch
 from lightning.fabric import Fabric
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.strategies.ddp import DDPStrategy
+from torch import nn
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.progress import OnProgress, Progress
+from steadyframe.regularize.single_frame_loss import LossTerms
+from steadyframe.workflows.training.batches import Batch
 from steadyframe.workflows.training.checkpoint import Checkpoint
+from steadyframe.workflows.training.optimizer import RelativeMuon, schedule
 from steadyframe.workflows.training.record import CurvePoint
 from steadyframe.workflows.training.setup import Setup
-from steadyframe.workflows.training.step import Stepper
 from steadyframe.workflows.training.strength import next_alpha
 
 _CHECKS = 40
@@ -49,6 +52,25 @@ def launch(device: torch.device, count: int) -> Fabric:
     fabric = Fabric(accelerator=device.type, devices=count, strategy=strategy)
     fabric.launch()
     return fabric
+
+
+class Stepper:
+    def __init__(self, setup: Setup, fabric: Fabric) -> None:
+        self._setup, self._fabric = setup, fabric
+        self.optimizer = RelativeMuon(weight for weight in setup.student.parameters() if weight.requires_grad)
+        self._model: nn.Module = fabric.setup_module(setup.student, move_to_device=False)
+
+    def __call__(self, batch: Batch, step: int, alpha: float, done: float) -> LossTerms:
+        seed = int(
+            np.random.SeedSequence([self._setup.settings.seed, self._fabric.global_rank, step]).generate_state(1)[0]
+        )
+        torch.manual_seed(seed + 1)  # for any randomness in the user's model or degrade function
+        terms = self._setup.objective(self._model, batch, alpha, torch.Generator().manual_seed(seed))
+        self.optimizer.zero_grad()
+        self._fabric.backward(terms.total)
+        self.optimizer.param_groups[0]["lr"] = self._setup.learning_rate * schedule(done)
+        self.optimizer.step()
+        return terms
 
 
 def train(setup: Setup, fabric: Fabric, checkpoint: Checkpoint | None, on_progress: OnProgress) -> Position:

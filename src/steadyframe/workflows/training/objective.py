@@ -33,35 +33,33 @@ class Objective:
     recipe: Recipe = PLAIN
     style_loss: StyleLoss | None = None
 
-    def __call__(
-        self, model: ImageFunction, batch: Batch, alpha: float | Tensor, generator: torch.Generator
-    ) -> LossTerms:
+    def __call__(self, model: ImageFunction, batch: Batch, alpha: float, generator: torch.Generator) -> LossTerms:
         targets = batch.images if self.degrade else batch.targets
         y = None if targets is None else self.without_margin(targets)
         x = self.degrade(self.without_margin(batch.images)) if self.degrade else self.without_margin(batch.images)
-        terms = self._paper if self.settings.preset == "paper" else self._default
-        reconstruction, regularization = terms(model, batch, x, y, generator)
-        return LossTerms((1 - alpha) * reconstruction + alpha * regularization, reconstruction, regularization)
+        loss = self._paper if self.settings.preset == "paper" else self._default
+        return loss(model, batch, x, y, alpha, generator)
 
     def without_margin(self, crop: Tensor) -> Tensor:
         margin = round(crop.shape[2] * MARGIN_PX / (self.settings.crop_px + 2 * MARGIN_PX))
         return crop[..., margin : crop.shape[2] - margin, margin : crop.shape[3] - margin]
 
     def _paper(
-        self, model: ImageFunction, batch: Batch, x: Tensor, y: Tensor | None, generator: torch.Generator
-    ) -> tuple[Tensor, Tensor]:
+        self, model: ImageFunction, batch: Batch, x: Tensor, y: Tensor | None, alpha: float, generator: torch.Generator
+    ) -> LossTerms:
         settings = self.settings
         loss = SingleFrameLoss(
+            alpha=alpha,
             regularizer=settings.regularizer,
             motion=settings.motion,
             noise_sigma=settings.noise_sigma or (0, 0),
         )
         y = self._original_output(batch, x) if y is None else y
-        return loss(model, x, y, degrade=self.degrade, generator=generator)[1:]
+        return loss(model, x, y, degrade=self.degrade, generator=generator)
 
     def _default(
-        self, model: ImageFunction, batch: Batch, x: Tensor, y: Tensor | None, generator: torch.Generator
-    ) -> tuple[Tensor, Tensor]:
+        self, model: ImageFunction, batch: Batch, x: Tensor, y: Tensor | None, alpha: float, generator: torch.Generator
+    ) -> LossTerms:
         positions, away_from_seams = self._motion(x, generator)
         raw = model(torch.cat([x, self._twin(batch.images, positions, generator)]))
         perceived = self.signal.perceived(raw)
@@ -81,7 +79,7 @@ class Objective:
         reconstruction = F.mse_loss(output, target) + self._look(output, original)
         if self.signal is Signal.PICTURE:  # clipped values get no other gradient
             reconstruction = reconstruction + _OVERSHOOT_WEIGHT * F.mse_loss(raw, perceived.detach())
-        return reconstruction, regularization
+        return LossTerms((1 - alpha) * reconstruction + alpha * regularization, reconstruction, regularization)
 
     def _look(self, output: Tensor, original: Tensor) -> Tensor:
         recipe = self.recipe

@@ -37,7 +37,7 @@ def schedule(done: float) -> float:
 
 
 def _by_shape(weights: Iterable[Tensor]) -> Iterable[list[Tensor]]:
-    """Weights of one shape step together, since a GPU spends longer starting such small kernels than running them."""
+    """Weights of one shape step together, which takes fewer and larger calls."""
     alike = defaultdict(list)
     for weight in weights:
         alike[weight.shape].append(weight)
@@ -59,12 +59,9 @@ def _adam(weights: list[Tensor], states: list[State]) -> Tensor:
     for weight, state in zip(weights, states, strict=True):
         if not state:
             state.update(count=0, mean=torch.zeros_like(weight), square=torch.zeros_like(weight))
-        # A checkpoint may hold a plain number, which a CUDA graph would never count up.
-        state["count"] = torch.as_tensor(state["count"], dtype=weight.dtype, device=weight.device)
-    counts = [state["count"] for state in states]
-    torch._foreach_add_(counts, 1)
-    count = torch.stack(counts).view(-1, *[1] * weights[0].ndim)
+        state["count"] += 1
     gradients = _gradients(weights)
+    count = gradients.new_tensor([state["count"] for state in states]).view(-1, *[1] * weights[0].ndim)
     mean = _averaged(states, "mean", gradients, 0.9) / (1 - 0.9**count)
     square = _averaged(states, "square", gradients.square(), 0.999) / (1 - 0.999**count)
     return _VECTOR_RATE * mean / (square.sqrt() + 1e-8)
