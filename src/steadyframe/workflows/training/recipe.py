@@ -32,13 +32,13 @@ class Recipe:
 PLAIN = Recipe()
 FAITHFUL = Recipe(style=0.25)
 BALANCED = Recipe(
-    detail=(10, 6, 6),
-    make_up=16,
+    detail=(26, 5.5, 5.5),
+    make_up=4.5,
     colour=0,
-    palette=130,
-    hue=270,
-    shade=30,
-    style=0.12,
+    palette=80,
+    hue=150,
+    shade=20,
+    style=0.17,
     footage=Footage(bend_px=2),
     first_alpha=0.988,
 )
