@@ -25,11 +25,15 @@ def assert_same_weights(one, other):
 
 
 def test_the_default_holds_the_pattern_nearer_to_the_originals(photos, resnet18):
-    model, image = Aliasing().eval(), as_tensor(photo("hubble_deep_field") * 2)
+    model, style = Aliasing().eval(), StyleLoss(resnet18, torch.device("cpu"))
+    images = [as_tensor(one) for one in (photo("hubble_deep_field") * 2, photo("chelsea"), photo("rocket"))]
+
+    @torch.no_grad()
+    def distance(steady):
+        return sum(style(steady(image), model(image)) for image in images)
+
     plain, default = (stabilized(model, photos, steps=120, keep_style=keep)[0] for keep in (False, None))
-    distance = StyleLoss(resnet18, image.device)
-    with torch.no_grad():
-        assert distance(default(image), model(image)) < distance(plain(image), model(image))
+    assert distance(default) < 0.9 * distance(plain)
     assert shift_error(default) < shift_error(model)
 
 
