@@ -10,20 +10,20 @@ import typer
 from scoring import Scorer, read_clip
 
 from steadyframe.cli import options
+from steadyframe.losses.footage import Footage
+from steadyframe.losses.style import StyleLoss
 from steadyframe.metrics.fidelity import summarize
+from steadyframe.metrics.measurement import columns
 from steadyframe.models.pretrained import resnet18_weights
 from steadyframe.progress import ignore
-from steadyframe.regularize.footage import Footage
-from steadyframe.regularize.style import StyleLoss
-from steadyframe.workflows.measurement import columns
-from steadyframe.workflows.training.job import Job
-from steadyframe.workflows.training.recipe import BALANCED, FAITHFUL, PLAIN
-from steadyframe.workflows.training.settings import Settings
-from steadyframe.workflows.trials import summary
-from steadyframe.workflows.trials.cluster import Cluster
-from steadyframe.workflows.trials.store import Store
-from steadyframe.workflows.trials.study import Study
-from steadyframe.workflows.trials.trial import Findings, Trial, with_seeds
+from steadyframe.studies import summary
+from steadyframe.studies.cluster import Cluster
+from steadyframe.studies.store import Store
+from steadyframe.studies.study import Study
+from steadyframe.studies.trial import Findings, Trial, with_seeds
+from steadyframe.training.job import Job
+from steadyframe.training.recipe import BALANCED, FAITHFUL, PLAIN
+from steadyframe.training.settings import Settings
 
 REGULARIZERS = ("transform-invariance", "sparse-jacobian", "stability")
 ALPHAS = (0.7, 0.9, 0.97)

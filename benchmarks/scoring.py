@@ -8,12 +8,12 @@ import torch
 from skimage.registration import optical_flow_tvl1
 from torch import Tensor
 
+from steadyframe.image.flow import stays_visible
+from steadyframe.image.tensors import to_batch
+from steadyframe.image.warp import rest_positions
 from steadyframe.media.clips import open_clip
-from steadyframe.media.frame import to_batch
 from steadyframe.metrics.fidelity import Comparison, Fidelity
 from steadyframe.metrics.warping import Correspondence, WarpingError
-from steadyframe.motion.flow import stays_visible
-from steadyframe.motion.warp import rest_positions
 
 
 def read_clip(path: Path) -> Tensor:

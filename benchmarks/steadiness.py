@@ -13,7 +13,7 @@ from scoring import Scorer, read_clip
 import steadyframe as sf
 from steadyframe.cli import options
 from steadyframe.metrics.fidelity import summarize
-from steadyframe.workflows.measurement import columns, figure
+from steadyframe.metrics.measurement import columns, figure
 
 FFMPEG_FILTERS = ("deflicker", "atadenoise", "hqdn3d", "tmix")
 

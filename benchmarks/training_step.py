@@ -11,13 +11,13 @@ from timing import median_seconds
 from torch.nn import functional as F
 
 from steadyframe.cli import options
+from steadyframe.image.affine import Motion, affine_positions
+from steadyframe.image.warp import warp
 from steadyframe.models.model import Model
 from steadyframe.models.placement import zero_negligible_weights
-from steadyframe.motion.affine import Motion, affine_positions
-from steadyframe.motion.warp import warp
-from steadyframe.workflows.training.job import Job
-from steadyframe.workflows.training.loop import Stepper
-from steadyframe.workflows.training.settings import PAPER_ALPHA, Settings
+from steadyframe.training.job import Job
+from steadyframe.training.loop import Stepper
+from steadyframe.training.settings import PAPER_ALPHA, Settings
 
 STEPS = 32
 """A whole round of batches, so that reading images and running the original model are paid for in full."""

@@ -17,9 +17,9 @@ from timing import median_seconds
 
 import steadyframe as sf
 from steadyframe.cli import options
+from steadyframe.image.tensors import to_batch
 from steadyframe.media.clips import open_clip
 from steadyframe.media.encoding import CODECS
-from steadyframe.media.frame import to_batch
 from steadyframe.models.placement import zero_negligible_weights
 
 H264 = {**CODECS["h264"].options, "crf": str(CODECS["h264"].quality)}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from steadyframe.workflows.training.settings import Settings
+from steadyframe.training.settings import Settings
 from tests import networks
 from tests.commands import steadyframe
 from tests.ffmpeg import ffmpeg, needs_ffmpeg

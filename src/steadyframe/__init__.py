@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 from steadyframe.errors import SteadyframeError, SteadyframeWarning
 
 if TYPE_CHECKING:
+    from steadyframe.image.affine import Motion
+    from steadyframe.losses.single_frame_loss import SingleFrameLoss
+    from steadyframe.metrics.measure import measure
     from steadyframe.models.loading import load, save
-    from steadyframe.motion.affine import Motion
-    from steadyframe.regularize.single_frame_loss import SingleFrameLoss
-    from steadyframe.workflows.deflicker import deflicker
-    from steadyframe.workflows.measure import measure
-    from steadyframe.workflows.run import run
-    from steadyframe.workflows.stabilize import stabilize
-    from steadyframe.workflows.sweep import sweep
+    from steadyframe.render.deflicker import deflicker
+    from steadyframe.render.run import run
+    from steadyframe.studies.sweep import sweep
+    from steadyframe.training.stabilize import stabilize
 
 __all__ = [
     "Motion",
@@ -31,15 +31,15 @@ __all__ = [
 
 # Names are imported on first use, so that the loss needs torch alone and --help needs not even that.
 _HOMES = {
-    "Motion": "motion.affine",
-    "SingleFrameLoss": "regularize.single_frame_loss",
-    "deflicker": "workflows.deflicker",
+    "Motion": "image.affine",
+    "SingleFrameLoss": "losses.single_frame_loss",
+    "deflicker": "render.deflicker",
     "load": "models.loading",
-    "measure": "workflows.measure",
-    "run": "workflows.run",
+    "measure": "metrics.measure",
+    "run": "render.run",
     "save": "models.loading",
-    "stabilize": "workflows.stabilize",
-    "sweep": "workflows.sweep",
+    "stabilize": "training.stabilize",
+    "sweep": "studies.sweep",
 }
 
 

@@ -1,9 +1,13 @@
 """What steadyframe raises and warns with."""
 
 import importlib.util
+import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
+
+_naming_flags = threading.Event()
 
 
 class SteadyframeError(ValueError):
@@ -14,10 +18,40 @@ class SteadyframeWarning(UserWarning):
     """Something was skipped or dropped, and the work went on."""
 
 
-def require(condition: bool, option: str, value: object, allowed: str) -> None:
-    """Refuse an option's value, showing what was given and what is allowed."""
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Inside, on every thread, messages name the command line's flags and not Python's arguments."""
+    _naming_flags.set()
+    try:
+        yield
+    finally:
+        _naming_flags.clear()
+
+
+def option(name: str, value: object = None) -> str:
+    """An option for a message, as the user would type it.
+
+    >>> option("output_range", "linear"), option("force", True), option("tile")
+    ("output_range='linear'", 'force=True', 'tile')
+    >>> with naming_flags():
+    ...     option("output_range", "linear"), option("force", True), option("range", "-1..1")
+    ('--output-range linear', '--force', '--range=-1..1')
+    """
+    if not _naming_flags.is_set():
+        return name if value is None else f"{name}={value!r}"
+    flag = name.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return f"--no-{flag}" if value is False else f"--{flag}"
+    words = " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    return f"--{flag}{'=' if words.startswith('-') else ' '}{words}"
+
+
+def require(condition: bool, what: str, value: object, allowed: str) -> None:
+    """Refuse a value, showing what was given and what is allowed. `what` is an argument's name, or a phrase."""
     if not condition:
-        raise SteadyframeError(f"{option} is {value!r}, but it must be {allowed}.")
+        raise SteadyframeError(
+            f"{option(what) if what.isidentifier() else what} is {value!r}, but it must be {allowed}."
+        )
 
 
 def warn(message: str) -> None:

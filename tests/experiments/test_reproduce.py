@@ -11,8 +11,8 @@ from steadyframe.experiments.cifar_networks import NETWORKS
 from steadyframe.experiments.claims import best_rates, exceeds
 from steadyframe.experiments.gestures import Recognizer
 from steadyframe.experiments.regularized import flicker_of
-from steadyframe.motion.bands import blur
-from steadyframe.workflows.trials.summary import Row, Spread
+from steadyframe.image.bands import blur
+from steadyframe.studies.summary import Row, Spread
 from tests.commands import steadyframe
 from tests.footage import panning, photo, write_frames
 

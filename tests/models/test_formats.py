@@ -88,7 +88,7 @@ def test_it_loads_runs_trains_and_saves(kind, tmp_path, photos, clip):
     assert sf.measure(model, clip, frames=2).model.warping_error > 0
     assert sf.run(model, clip, tmp_path / "frames").frames == 8
     if kind == "onnx":
-        with pytest.raises(sf.SteadyframeError, match="--smooth"):
+        with pytest.raises(sf.SteadyframeError, match="smooth="):
             sf.stabilize(model, photos, steps=1)
         return
 

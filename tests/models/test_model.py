@@ -57,7 +57,7 @@ def test_conventions_are_undone():
 
 def test_several_outputs_need_a_choice():
     network, image = Lambda(lambda x: (x[:, :1], x / 2)), torch.rand(1, 3, 16, 16)
-    with pytest.raises(sf.SteadyframeError, match=r"--output, from: 0 with shape \(1, 1, 64, 64\), 1 with"):
+    with pytest.raises(sf.SteadyframeError, match=r"output, from: 0 with shape \(1, 1, 64, 64\), 1 with"):
         sf.load(network)
     torch.testing.assert_close(sf.load(network, output=1)(image), image / 2)
 

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from steadyframe.cli import options, terminal
-from steadyframe.workflows.smoothing import DEFAULT_SMOOTH
+from steadyframe.filter.strength import DEFAULT_SMOOTH
 
 
 def deflicker(
@@ -21,7 +21,7 @@ def deflicker(
 ) -> None:
     """Steady any frame-by-frame result along its source's motion. Needs no model."""
     with terminal.working() as on_progress:
-        from steadyframe.workflows.deflicker import deflicker
+        from steadyframe.render.deflicker import deflicker
 
         result = deflicker(
             source,

@@ -24,9 +24,9 @@ def measure(
 ) -> None:
     """Say how much a model flickers, alone or against its old self."""
     with terminal.working() as on_progress:
+        from steadyframe.metrics.measure import measure
+        from steadyframe.metrics.preview import make_preview
         from steadyframe.report.model_page import check_report, write_report
-        from steadyframe.workflows.measure import measure
-        from steadyframe.workflows.preview import make_preview
 
         given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
         new, old = given.load(), given.load_other(baseline) if baseline else None

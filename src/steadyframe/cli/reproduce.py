@@ -21,7 +21,7 @@ def reproduce(
     """Rerun one of the papers' experiments, and say which of its claims hold."""
     with terminal.working(resumable=True) as on_progress:
         from steadyframe.experiments.reproduce import reproduce
-        from steadyframe.workflows.trials.cluster import Cluster
+        from steadyframe.studies.cluster import Cluster
 
         result = reproduce(
             experiment,

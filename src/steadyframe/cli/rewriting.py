@@ -2,7 +2,7 @@
 
 import re
 
-from steadyframe.workflows.smoothing import DEFAULT_SMOOTH
+from steadyframe.filter.strength import DEFAULT_SMOOTH
 
 _NUMBERS = r"[-+]?[\d.,]+(e-?\d+)?"
 _LISTS = {"--alphas": _NUMBERS, "--regularizers": r"(transform-invariance|sparse-jacobian|stability(-noise)?|,)+"}

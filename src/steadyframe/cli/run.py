@@ -29,7 +29,7 @@ def run(
 ) -> None:
     """Run a model on a clip, keeping its timing, colour and sound."""
     with terminal.working() as on_progress:
-        from steadyframe.workflows.run import run
+        from steadyframe.render.run import run
 
         given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
         result = run(

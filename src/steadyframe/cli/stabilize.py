@@ -7,8 +7,8 @@ from typer import Option
 from steadyframe.cli import options, terminal
 
 if TYPE_CHECKING:
-    from steadyframe.workflows.measurement import Measurement
-    from steadyframe.workflows.training.record import Training
+    from steadyframe.metrics.measurement import Measurement
+    from steadyframe.training.record import Training
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,15 @@ def stabilize(
 ) -> None:
     """Train the flicker out of a model, from stills. The same command resumes a broken run."""
     with terminal.working(resumable=True) as on_progress:
+        from steadyframe.image.affine import Motion
+        from steadyframe.media.sources import clips_and_stills
+        from steadyframe.metrics.measure import measure
+        from steadyframe.metrics.preview import make_preview
         from steadyframe.models.formats.factory import import_callable
         from steadyframe.models.loading import check_saveable, save
-        from steadyframe.motion.affine import Motion
         from steadyframe.report.model_page import check_report, write_report
-        from steadyframe.workflows.measure import measure
-        from steadyframe.workflows.preview import make_preview
-        from steadyframe.workflows.sources import clips_and_stills
-        from steadyframe.workflows.training.job import Job
-        from steadyframe.workflows.training.settings import Settings
+        from steadyframe.training.job import Job
+        from steadyframe.training.settings import Settings
 
         moves = any([shift_px, rotation_deg, zoom, shear_deg])
         settings = Settings(

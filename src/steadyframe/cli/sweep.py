@@ -43,7 +43,7 @@ def sweep(
 ) -> None:
     """Train at many strengths, plot steadiness against fidelity, and recommend one."""
     with terminal.working(resumable=True) as on_progress:
-        from steadyframe.workflows.sweep import sweep
+        from steadyframe.studies.sweep import sweep
 
         result = sweep(
             options.ModelOptions(model, weights, range_, output_range, bgr, output).load(),

@@ -15,7 +15,7 @@ from typing import Any
 
 import typer
 
-from steadyframe.errors import SteadyframeError, SteadyframeWarning
+from steadyframe.errors import SteadyframeError, SteadyframeWarning, naming_flags
 from steadyframe.progress import OnProgress, Progress
 
 _SECONDS_BETWEEN_LINES = 10
@@ -46,6 +46,7 @@ def working(*, resumable: bool = False) -> Iterator[OnProgress]:
 
     try:
         with ExitStack() as stack:
+            stack.enter_context(naming_flags())
             stack.enter_context(warnings.catch_warnings(action="always", category=SteadyframeWarning))
             warnings.showwarning = show_warning
             stack.enter_context(redirect_stdout(sys.stderr))  # a model that prints must not spoil --json

@@ -14,13 +14,13 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.cifar_networks import NETWORKS
 from steadyframe.experiments.claims import best_rates, exceeds, is_below, lookup, ratio_within
 from steadyframe.experiments.experiment import Task, up_and_down
+from steadyframe.experiments.page import Claim, Conclusions
 from steadyframe.experiments.parts import random_crop
 from steadyframe.models.placement import has_bfloat16
-from steadyframe.report.experiment_page import Claim, Conclusions
 from steadyframe.steerable import to_frames
-from steadyframe.workflows.trials.plot import bars
-from steadyframe.workflows.trials.summary import Row
-from steadyframe.workflows.trials.trial import Arm, Findings
+from steadyframe.studies.plot import bars
+from steadyframe.studies.summary import Row
+from steadyframe.studies.trial import Arm, Findings
 
 _RECORD = 1 + 3 * 32 * 32
 _PAPER_RATE = 0.1

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
-from steadyframe.report.experiment_page import Claim
-from steadyframe.workflows.trials.summary import Row, Spread
+from steadyframe.experiments.page import Claim
+from steadyframe.studies.summary import Row, Spread
 
 HELD, FAILED, UNCLEAR, NOT_RUN = "held", "failed", "unclear", "not run"
 _STANDARD_ERRORS = 2

@@ -12,17 +12,18 @@ from torch.nn import functional as F
 
 from steadyframe.experiments import regularized, samples
 from steadyframe.experiments.experiment import Task, picture_grid
+from steadyframe.experiments.page import Conclusions
 from steadyframe.experiments.parts import random_crop
-from steadyframe.media.frame import Pixels, from_batch, to_batch
+from steadyframe.image.camera import drift
+from steadyframe.image.pixels import Pixels
+from steadyframe.image.tensors import from_batch, to_batch
+from steadyframe.losses.single_frame_loss import SingleFrameLoss
+from steadyframe.media.sources import clips_and_stills, spread
 from steadyframe.media.stills import LINEAR_SUFFIXES, STILL_SUFFIXES, find_files, read_still
 from steadyframe.metrics.fidelity import psnr_db
-from steadyframe.motion.camera import drift
-from steadyframe.regularize.single_frame_loss import SingleFrameLoss
-from steadyframe.report.experiment_page import Conclusions
-from steadyframe.workflows.sources import clips_and_stills, spread
-from steadyframe.workflows.trials.protocol import loss_options
-from steadyframe.workflows.trials.summary import Row
-from steadyframe.workflows.trials.trial import Arm, Findings
+from steadyframe.studies.protocol import loss_options
+from steadyframe.studies.summary import Row
+from steadyframe.studies.trial import Arm, Findings
 
 _LAB_UNIT = 100
 _CROPS_TO_A_SIDE = 2

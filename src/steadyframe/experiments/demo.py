@@ -8,24 +8,26 @@ import numpy as np
 from steadyframe.errors import SteadyframeError, some
 from steadyframe.experiments import samples
 from steadyframe.experiments.colorizer import train_colorizer
+from steadyframe.image.camera import drift
+from steadyframe.image.pixels import Pixels
+from steadyframe.image.tensors import from_batch, to_batch
 from steadyframe.media.clip import ClipInfo
 from steadyframe.media.clips import clip_writer
-from steadyframe.media.frame import Frame, Pixels, from_batch, to_batch
+from steadyframe.media.frame import ClipFrame
 from steadyframe.media.frame_folder import DEFAULT_RATE
 from steadyframe.media.stills import read_still, write_png
+from steadyframe.metrics.measure import measure
+from steadyframe.metrics.measurement import Measurement
+from steadyframe.metrics.preview import make_preview
 from steadyframe.models.loading import save
 from steadyframe.models.model import luma
-from steadyframe.motion.camera import drift
-from steadyframe.outputs import check_output, staged, write_file
 from steadyframe.progress import OnProgress
+from steadyframe.render.run import run
 from steadyframe.report.figures import overview
 from steadyframe.report.model_page import write_report
-from steadyframe.workflows.measure import measure
-from steadyframe.workflows.measurement import Measurement
-from steadyframe.workflows.preview import make_preview
-from steadyframe.workflows.run import run
-from steadyframe.workflows.training.job import Job
-from steadyframe.workflows.training.settings import Settings
+from steadyframe.storage import check_output, staged, write_file
+from steadyframe.training.job import Job
+from steadyframe.training.settings import Settings
 
 _SHORT_SIDE_PX = 256
 _CLIP_FRAMES = 40
@@ -61,7 +63,7 @@ def run_demo(
         (draft / "photos").mkdir(parents=True)
         for name, photo in photos.items():
             for index, part in enumerate(_quarters(photo)):
-                write_png(draft / "photos" / f"{name}-{index}.png", Frame(part), 8)
+                write_png(draft / "photos" / f"{name}-{index}.png", ClipFrame(part), 8)
         clip = _film(_read(samples.FILMED), draft / "clip.mp4")
         after, training = Job(before, draft / "photos", Settings(minutes=minutes), device=device).train(on_progress)
         save(before, draft / "before.pth")
@@ -92,5 +94,7 @@ def _film(photo: Pixels, path: Path) -> Path:
         path=path.parent, frames=_CLIP_FRAMES, width=width, height=height, rate=DEFAULT_RATE, time_base=tick
     )
     frames = enumerate(drift(grey, _CLIP_FRAMES))
-    clip_writer(path, info, quality=8)(Frame(from_batch(image)[0], None, index * tick, tick) for index, image in frames)
+    clip_writer(path, info, quality=8)(
+        ClipFrame(from_batch(image)[0], None, index * tick, tick) for index, image in frames
+    )
     return path

@@ -16,12 +16,12 @@ from steadyframe.baselines import DynamicFilterConv2d
 from steadyframe.errors import require
 from steadyframe.experiments.claims import best_rates, is_below, lookup
 from steadyframe.experiments.experiment import Task, angle_as_hue, picture_grid
-from steadyframe.motion.bands import blur
-from steadyframe.report.experiment_page import Conclusions
+from steadyframe.experiments.page import Conclusions
+from steadyframe.image.bands import blur
 from steadyframe.steerable import DynamicSteerableConv2d, Frame
-from steadyframe.workflows.trials.plot import bars
-from steadyframe.workflows.trials.summary import Row
-from steadyframe.workflows.trials.trial import Arm, Findings
+from steadyframe.studies.plot import bars
+from steadyframe.studies.summary import Row
+from steadyframe.studies.trial import Arm, Findings
 
 _SIDE_PX = 64
 _MARGIN_PX = 3
@@ -68,7 +68,7 @@ class Edges:
     files: tuple[Path, ...] = ()
 
     def __init__(self, scale: str, data: Path | None) -> None:
-        require(data is None, "--data", str(data), "left out for edges, which generates its images as the paper did")
+        require(data is None, "data", str(data), "left out for edges, which generates its images as the paper did")
         self.size = _SIZES[scale]
 
     def arms(self) -> list[Arm]:

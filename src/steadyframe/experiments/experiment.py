@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError
+from steadyframe.experiments.page import Conclusions
 from steadyframe.models.placement import choose_device
-from steadyframe.report.experiment_page import Conclusions
-from steadyframe.workflows.trials.plot import as_png
-from steadyframe.workflows.trials.summary import Row
-from steadyframe.workflows.trials.trial import Arm, Findings, Trial
+from steadyframe.report.figures import as_png
+from steadyframe.studies.summary import Row
+from steadyframe.studies.trial import Arm, Findings, Trial
 
 SCALES = ("smoke", "small", "paper")
 _WARM_UP = 0.1

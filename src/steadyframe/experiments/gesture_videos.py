@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.media.frame import as_rgb, to_batch
+from steadyframe.image.pixels import as_rgb, resized
+from steadyframe.image.tensors import to_batch
+from steadyframe.image.warp import rest_positions
 from steadyframe.media.stills import STILL_SUFFIXES, find_files, read_still
-from steadyframe.motion.flow import resized
-from steadyframe.motion.warp import rest_positions
 
 _GENERATED_FRAMES = 24
 _GENERATED_SETS = 9

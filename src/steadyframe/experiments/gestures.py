@@ -11,11 +11,11 @@ from steadyframe.baselines import ConvLSTM, SpatialTransformer
 from steadyframe.experiments.claims import exceeds, is_below, lookup
 from steadyframe.experiments.experiment import Task, angle_as_hue, picture_grid
 from steadyframe.experiments.gesture_videos import Video, find_videos, generated_videos, read_video
-from steadyframe.report.experiment_page import Conclusions
+from steadyframe.experiments.page import Conclusions
 from steadyframe.steerable import DynamicSteerableConv2d
-from steadyframe.workflows.trials.plot import bars
-from steadyframe.workflows.trials.summary import Row
-from steadyframe.workflows.trials.trial import Arm, Findings
+from steadyframe.studies.plot import bars
+from steadyframe.studies.summary import Row
+from steadyframe.studies.trial import Arm, Findings
 
 _TABLE_3 = {"1 layer": 35.42, "2 layers": 39.31, "DSFN": 62.18, "rotation-scale STN": 21.34, "affine STN": 12.21}
 _CAMBRIDGE_SPLIT = (750, 50, 100)

@@ -9,18 +9,18 @@ from torch import Tensor
 from steadyframe.experiments import regularized, samples
 from steadyframe.experiments.experiment import Task, picture_grid
 from steadyframe.experiments.highlights import bright_shapes
+from steadyframe.experiments.page import Conclusions
 from steadyframe.experiments.parts import random_crop
-from steadyframe.media.frame import to_batch
+from steadyframe.image.camera import drift
+from steadyframe.image.tensors import to_batch
+from steadyframe.losses.single_frame_loss import SingleFrameLoss
+from steadyframe.media.sources import spread
 from steadyframe.media.stills import LINEAR_SUFFIXES, find_files, read_still
 from steadyframe.metrics.fidelity import psnr_db
 from steadyframe.metrics.perception import Signal
-from steadyframe.motion.camera import drift
-from steadyframe.regularize.single_frame_loss import SingleFrameLoss
-from steadyframe.report.experiment_page import Conclusions
-from steadyframe.workflows.sources import spread
-from steadyframe.workflows.trials.protocol import loss_options
-from steadyframe.workflows.trials.summary import Row
-from steadyframe.workflows.trials.trial import Arm, Findings
+from steadyframe.studies.protocol import loss_options
+from steadyframe.studies.summary import Row
+from steadyframe.studies.trial import Arm, Findings
 
 _DARKEST, _BRIGHTEST = 1 / 255, 100.0
 _SHARE_CLIPPED = (0.05, 0.15)

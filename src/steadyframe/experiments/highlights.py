@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from steadyframe.motion.warp import rest_positions
+from steadyframe.image.warp import rest_positions
 
 _SHAPES = 3
 

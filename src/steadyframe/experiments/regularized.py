@@ -12,16 +12,16 @@ from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.claims import exceeds, is_below, lookup, ratio_within
+from steadyframe.experiments.page import Claim, Conclusions
 from steadyframe.experiments.parts import block
+from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.frame_folder import DEFAULT_RATE
 from steadyframe.metrics.equivariance import every_kind
 from steadyframe.metrics.smoothness import FastChange, smoothness
-from steadyframe.regularize.single_frame_loss import ImageFunction
-from steadyframe.report.experiment_page import Claim, Conclusions
-from steadyframe.workflows.trials import protocol
-from steadyframe.workflows.trials.plot import trade_off
-from steadyframe.workflows.trials.summary import Row, Spread
-from steadyframe.workflows.trials.trial import Arm
+from steadyframe.studies import protocol
+from steadyframe.studies.plot import trade_off
+from steadyframe.studies.summary import Row, Spread
+from steadyframe.studies.trial import Arm
 
 LEARNING_RATE = 3e-3
 CLAIMED_ALPHA = protocol.ALPHAS[5]

@@ -11,16 +11,16 @@ from steadyframe.experiments.edges import Edges
 from steadyframe.experiments.experiment import SCALES, Experiment, Trainer
 from steadyframe.experiments.gestures import Gestures
 from steadyframe.experiments.hdr import Hdr
+from steadyframe.experiments.page import Claim, write_experiment_page
+from steadyframe.metrics.measurement import columns
 from steadyframe.models.placement import choose_device
 from steadyframe.progress import OnProgress
-from steadyframe.report.experiment_page import Claim, write_experiment_page
-from steadyframe.workflows.measurement import columns
-from steadyframe.workflows.sources import fingerprint_files
-from steadyframe.workflows.trials.cluster import Cluster
-from steadyframe.workflows.trials.store import Store, write_json
-from steadyframe.workflows.trials.study import Estimate, Study
-from steadyframe.workflows.trials.summary import Row, cells, summarize
-from steadyframe.workflows.trials.trial import Trial, with_seeds
+from steadyframe.storage import fingerprint_files
+from steadyframe.studies.cluster import Cluster
+from steadyframe.studies.store import Store, write_json
+from steadyframe.studies.study import Estimate, Study
+from steadyframe.studies.summary import Row, cells, summarize
+from steadyframe.studies.trial import Trial, with_seeds
 
 EXPERIMENTS: dict[str, Callable[[str, Path | None], Experiment]] = {
     "colorization": Colorization,
@@ -62,7 +62,7 @@ def reproduce(
     on_progress: OnProgress,
 ) -> Reproduction | Estimate:
     require(name in EXPERIMENTS, "The experiment", name, f"one of {', '.join(EXPERIMENTS)}")
-    require(scale in SCALES, "--scale", scale, f"one of {', '.join(SCALES)}")
+    require(scale in SCALES, "scale", scale, f"one of {', '.join(SCALES)}")
     if not cluster.scheduler:
         choose_device(device)
     experiment = EXPERIMENTS[name](scale, data and data.absolute())

@@ -3,8 +3,7 @@
 from importlib import resources
 from pathlib import Path
 
-from steadyframe.media.frame import Pixels, as_rgb
-from steadyframe.motion.flow import resized
+from steadyframe.image.pixels import Pixels, as_rgb, resized
 
 _FOLDER = Path(str(resources.files("skimage") / "data"))
 _NAMES = ("astronaut.png", "chelsea.png", "ihc.png", "motorcycle_left.png", "motorcycle_right.png", "rocket.jpg")

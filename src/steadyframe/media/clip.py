@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from steadyframe.media.colour import Colour
-from steadyframe.media.frame import Frame
+from steadyframe.media.frame import ClipFrame
 
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv"}
 
@@ -22,6 +22,8 @@ class ClipInfo:
     time_base: Fraction
     bits: int = 8
     linear: bool = False
+    palette: bytes | None = None
+    """RGB for each label, where the frames are indexed."""
     alpha: bool = False
     full_chroma: bool = False
     sound: bool = False
@@ -32,5 +34,5 @@ class ClipInfo:
 class Clip(Protocol):
     info: ClipInfo
 
-    def frames(self) -> Generator[Frame, None, None]:
-        """Every frame once, in order, from the start."""
+    def frames(self, start: int = 0) -> Generator[ClipFrame, None, None]:
+        """Every frame once, in order, from the one at this index."""

@@ -1,11 +1,9 @@
-"""Between a video's code values and RGB, and between linear light and what a display shows."""
+"""Between a video's code values and RGB."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-
-from steadyframe.media.frame import Pixels
 
 # FFmpeg's numbers for the tags (ITU-T H.273).
 BT709, UNSPECIFIED, BT601, BT2020 = 1, 2, 6, 9
@@ -49,8 +47,3 @@ def matrix_for(tag: int, width: int, height: int) -> int:
     if tag in _RED_AND_BLUE_LUMA:
         return tag
     return BT709 if width >= 1280 or height > 576 else BT601
-
-
-def linear_to_srgb(light: Pixels) -> Pixels:
-    light = np.clip(light, 0, 1)
-    return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055).astype(np.float32)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from steadyframe.errors import SteadyframeError, require, warn
+from steadyframe.errors import SteadyframeError, option, require, warn
 from steadyframe.media.clip import ClipInfo
 
 
@@ -51,7 +51,7 @@ def choose_encoding(path: Path, info: ClipInfo, codec: str | None, quality: int 
             f"Cannot write a {path.suffix} file. End the output in {', '.join(CONTAINERS)}, "
             "or give it no suffix for a folder of frames."
         )
-    require(codec is None or codec in names, "--codec", codec, f"one of {', '.join(names)} for {path.suffix}")
+    require(codec is None or codec in names, "codec", codec, f"one of {', '.join(names)} for {path.suffix}")
     odd = bool(info.width % 2 or info.height % 2)
 
     def losses(name: str, layout: str) -> tuple[bool, ...]:
@@ -71,7 +71,7 @@ def choose_encoding(path: Path, info: ClipInfo, codec: str | None, quality: int 
     if info.alpha and "yuva" not in layout:
         warn(f"Alpha is dropped, as {name} has none. A .mov, .mkv or .webm file or a folder of frames keeps it.")
     if _bits(layout) < info.bits and not info.linear:
-        warn(f"The depth falls from {info.bits} to {_bits(layout)} bits. --codec ffv1 in a .mkv file keeps it.")
+        warn(f"The depth falls from {info.bits} to {_bits(layout)} bits. {option('codec', 'ffv1')} in .mkv keeps it.")
     if odd and name in ("h264", "hevc") and not info.full_chroma:
         warn(f"{info.width}x{info.height} has an odd side, so the output is 4:4:4, which some players cannot show.")
     return Encoding(CODECS[name].encoder, layout, CODECS[name].options | _quality_options(name, quality))
@@ -80,9 +80,9 @@ def choose_encoding(path: Path, info: ClipInfo, codec: str | None, quality: int 
 def _quality_options(name: str, quality: int | None) -> dict[str, str]:
     default = CODECS[name].quality
     if default is None:
-        require(quality is None, "--quality", quality, f"left out for {name}, which has no such setting")
+        require(quality is None, "quality", quality, f"left out for {name}, which has no such setting")
         return {}
-    require(quality is None or 0 <= quality <= 51, "--quality", quality, "from 0 (best) to 51")
+    require(quality is None or 0 <= quality <= 51, "quality", quality, "from 0 (best) to 51")
     return {"crf": str(default if quality is None else quality)}
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from steadyframe.errors import SteadyframeError, some
 from steadyframe.media.clip import ClipInfo
-from steadyframe.media.frame import Frame
-from steadyframe.media.stills import is_linear, read_still, write_exr, write_png
-from steadyframe.outputs import staged, write_errors
+from steadyframe.media.frame import ClipFrame
+from steadyframe.media.stills import is_linear, read_still, write_exr, write_labels, write_png
+from steadyframe.storage import staged, write_errors
 
 DEFAULT_RATE = Fraction(25)
 
@@ -17,7 +17,7 @@ DEFAULT_RATE = Fraction(25)
 class FrameFolder:
     def __init__(self, folder: Path, paths: list[Path], rate: Fraction = DEFAULT_RATE) -> None:
         self.paths = paths
-        first, bits = read_still(paths[0])
+        first, bits, palette = read_still(paths[0])
         height, width = first.pixels.shape[:2]
         self.info = ClipInfo(
             path=folder,
@@ -28,12 +28,13 @@ class FrameFolder:
             time_base=1 / rate,
             bits=bits,
             linear=is_linear(paths[0]) or bits > 16,
+            palette=palette,
             alpha=first.alpha is not None,
         )
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self, start: int = 0) -> Generator[ClipFrame, None, None]:
         info = self.info
-        for index, path in enumerate(self.paths):
+        for index, path in enumerate(self.paths[start:], start):
             frame = read_still(path).frame
             height, width = frame.pixels.shape[:2]
             if (width, height) != (info.width, info.height):
@@ -57,7 +58,7 @@ def check_replaceable(folder: Path) -> None:
         raise SteadyframeError(f"{folder} holds more than frames ({some(others)}). Choose another output folder.")
 
 
-def write_frames(folder: Path, frames: Iterable[Frame], info: ClipInfo) -> None:
+def write_frames(folder: Path, frames: Iterable[ClipFrame], info: ClipInfo) -> None:
     digits = max(6, len(str(info.frames)))
     with staged(folder) as draft:
         draft.mkdir()
@@ -65,5 +66,7 @@ def write_frames(folder: Path, frames: Iterable[Frame], info: ClipInfo) -> None:
             with write_errors(folder):
                 if info.linear:
                     write_exr(draft / f"{index:0{digits}}.exr", frame)
+                elif info.palette:
+                    write_labels(draft / f"{index:0{digits}}.png", frame, info.palette)
                 else:
                     write_png(draft / f"{index:0{digits}}.png", frame, 8 if info.bits <= 8 else 16)

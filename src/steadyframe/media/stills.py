@@ -3,16 +3,18 @@
 import re
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.media.frame import MAX_PIXELS, Frame, check_size, to_integers
+from steadyframe.image.pixels import Pixels, to_integers
+from steadyframe.media.frame import MAX_PIXELS, ClipFrame, check_size
 
 LINEAR_SUFFIXES = {".exr", ".hdr"}
 STILL_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", *LINEAR_SUFFIXES}
@@ -31,8 +33,9 @@ _UPRIGHT: dict[int, Callable[[Array], Array]] = {  # by EXIF orientation
 
 
 class Still(NamedTuple):
-    frame: Frame
+    frame: ClipFrame
     bits: int
+    palette: bytes | None = None
 
 
 def find_files(folder: Path, suffixes: set[str], pattern: str = "**/*") -> list[Path]:
@@ -63,21 +66,33 @@ def read_still(path: Path) -> Still:
     elif not np.isfinite(pixels).all():
         raise SteadyframeError(f"{path} holds NaN or infinite values. Repair or remove it.")
     has_alpha = pixels.shape[2] in (2, 4)
-    frame = Frame(pixels[..., :-1].copy(), pixels[..., -1].copy()) if has_alpha else Frame(pixels)
-    return Still(frame, values.itemsize * 8)
+    frame = ClipFrame(pixels[..., :-1].copy(), pixels[..., -1].copy()) if has_alpha else ClipFrame(pixels)
+    labels, palette = _read_labels(path) if path.suffix.lower() == ".png" else (None, None)
+    return Still(replace(frame, labels=labels), values.itemsize * 8, palette)
 
 
-def write_png(path: Path, frame: Frame, bits: int) -> None:
+def write_png(path: Path, frame: ClipFrame, bits: int) -> None:
     planes = frame.pixels[..., ::-1]
     if frame.alpha is not None:
         planes = np.dstack([np.broadcast_to(planes, (*frame.alpha.shape, 3)), frame.alpha])
     path.write_bytes(cv2.imencode(".png", to_integers(planes, bits))[1].tobytes())
 
 
-def write_exr(path: Path, frame: Frame) -> None:
+def write_labels(path: Path, frame: ClipFrame, palette: bytes) -> None:
+    """An indexed PNG or, for more labels than that can hold, a 16-bit grey one."""
+    assert frame.labels is not None
+    indexed = len(palette) <= 3 * 256
+    image = Image.fromarray(frame.labels[..., 0].astype(np.uint8 if indexed else np.uint16))
+    if indexed:
+        image.putpalette(palette)
+    image.save(path, "PNG")
+
+
+def write_exr(path: Path, frame: ClipFrame) -> None:
     import OpenEXR
 
-    names = "RGB" if frame.pixels.shape[2] == 3 else "Y"
+    count = frame.pixels.shape[2]
+    names = {1: "Y", 2: "UV", 3: "RGB"}.get(count) or [f"C{index:03}" for index in range(count)]
     channels = {name: frame.pixels[..., index].copy() for index, name in enumerate(names)}
     if frame.alpha is not None:
         channels["A"] = frame.alpha
@@ -105,6 +120,14 @@ def _read_with_opencv(path: Path) -> Array:
     if values.ndim == 3 and values.shape[2] > 2:
         values = values[..., [2, 1, 0, 3][: values.shape[2]]]
     return _UPRIGHT[orientation](values) if orientation in _UPRIGHT else values
+
+
+def _read_labels(path: Path) -> tuple[Pixels | None, bytes | None]:
+    """An indexed image's indices and its palette."""
+    with Image.open(path) as image:
+        if image.mode != "P":
+            return None, None
+        return np.asarray(ImageOps.exif_transpose(image), np.float32)[..., None], bytes(image.getpalette() or ())
 
 
 def _check_header(path: Path) -> int:

@@ -9,8 +9,9 @@ import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
+from steadyframe.image.pixels import Pixels, as_rgb, to_integers
 from steadyframe.media.colour import FULL_RANGE, LIMITED_RANGE, Colour
-from steadyframe.media.frame import Frame, Pixels, as_rgb, to_integers
+from steadyframe.media.frame import ClipFrame
 
 _RESAMPLING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND
 _STRIP_ROWS = 48
@@ -45,7 +46,7 @@ def to_pixels(frame: av.VideoFrame, colour: Colour, reformatter: VideoReformatte
 
 
 def from_pixels(
-    frame: Frame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int
+    frame: ClipFrame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int
 ) -> av.VideoFrame:
     bits, rgb = bits_of(layout), as_rgb(frame.pixels)
     full_chroma = ("yuva444p" if has_alpha(layout) else "yuv444p") + (f"{bits}le" if bits > 8 else "")

@@ -11,10 +11,11 @@ from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 
 from steadyframe.errors import SteadyframeError, warn
+from steadyframe.image.pixels import Pixels
 from steadyframe.media import video_frames
 from steadyframe.media.clip import ClipInfo
 from steadyframe.media.colour import FULL_RANGE, Colour, matrix_for
-from steadyframe.media.frame import MAX_PIXELS, Frame, Pixels, check_size
+from steadyframe.media.frame import MAX_PIXELS, ClipFrame, check_size
 from steadyframe.media.frame_folder import DEFAULT_RATE
 
 _END_TOLERANCE_S = 0.25
@@ -35,7 +36,7 @@ class VideoFile:
         if first.interlaced_frame:
             warn(f"{path} is interlaced, and its combing looks like flicker. Deinterlace it first (ffmpeg -vf bwdif).")
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self, start: int = 0) -> Generator[ClipFrame, None, None]:
         info, reformatter = self.info, VideoReformatter()
         time, duration = Fraction(-(10**9)), Fraction(0)
         with self._open() as (container, stream):
@@ -46,10 +47,12 @@ class VideoFile:
                 else:  # raw streams have no times, and damaged ones repeat them
                     time = time + duration if index else Fraction(0)
                 duration = frame.duration * info.time_base or 1 / info.rate
+                if index < start:
+                    continue
                 pixels, alpha = video_frames.to_pixels(frame, info.colour, reformatter)
                 if pixels.shape[:2] != (info.height, info.width):
                     raise SteadyframeError(f"{self.path} changes size at frame {index}. Split it there, or scale it.")
-                yield Frame(pixels, alpha, time, duration)
+                yield ClipFrame(pixels, alpha, time, duration)
 
     def frame_near(self, share: float) -> Pixels:
         """The first frame that lies `share` of the way through the video, or later."""

@@ -11,17 +11,18 @@ from av.container import OutputContainer
 from av.video.reformatter import VideoReformatter
 
 from steadyframe.errors import SteadyframeError, warn
+from steadyframe.image.pixels import linear_to_srgb
 from steadyframe.media.clip import ClipInfo
-from steadyframe.media.colour import FULL_RANGE, LIMITED_RANGE, linear_to_srgb
+from steadyframe.media.colour import FULL_RANGE, LIMITED_RANGE
 from steadyframe.media.encoding import Encoding
-from steadyframe.media.frame import Frame
+from steadyframe.media.frame import ClipFrame
 from steadyframe.media.other_tracks import OtherTracks
 from steadyframe.media.video_frames import from_pixels
 from steadyframe.media.video_reader import open_container
-from steadyframe.outputs import staged
+from steadyframe.storage import staged
 
 
-def write_video(path: Path, frames: Iterable[Frame], info: ClipInfo, encoding: Encoding) -> None:
+def write_video(path: Path, frames: Iterable[ClipFrame], info: ClipInfo, encoding: Encoding) -> None:
     """`info` describes the frames, and its `path` is where sound and subtitles come from."""
     if info.linear:
         warn(f"Linear light is clipped at 1 and shown as sRGB in {path.name}. A folder of frames keeps it, as EXR.")
@@ -70,14 +71,14 @@ class _PictureTrack:
         if encoding.encoder == "libx265" and "mp4" in output.format.name:
             encoder.codec_tag = "hvc1"  # Apple's players take no other
 
-    def write(self, frame: Frame | None) -> None:
+    def write(self, frame: ClipFrame | None) -> None:
         """None flushes the encoder."""
         for packet in self._stream.encode(self._convert(frame) if frame else None):
             # Encoders forget durations, and the last one decides how long the video is.
             packet.duration = self._durations.pop(packet.pts or 0, 0)
             self._output.mux(packet)
 
-    def _convert(self, frame: Frame) -> av.VideoFrame:
+    def _convert(self, frame: ClipFrame) -> av.VideoFrame:
         if self._info.linear:
             frame = replace(frame, pixels=linear_to_srgb(frame.pixels))
         converted = from_pixels(frame, self._layout, self._info.colour, self._reformatter, self._stream.width)

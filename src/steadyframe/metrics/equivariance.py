@@ -7,10 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from steadyframe.image.affine import affine_matrix, affine_positions
+from steadyframe.image.bands import chroma
+from steadyframe.image.warp import warp
 from steadyframe.metrics.warping import Correspondence
-from steadyframe.motion.affine import affine_matrix, affine_positions
-from steadyframe.motion.bands import chroma
-from steadyframe.motion.warp import warp
 
 _EDGE_PX = 4
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from steadyframe.image.bands import chroma, octaves
 from steadyframe.metrics.warping import BANDS, WarpingError, sum_of_squares
-from steadyframe.motion.bands import chroma, octaves
 
 _BORDER_PX = 8
 _TINY = 1e-12

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from steadyframe.media.frame import Pixels
-from steadyframe.motion.bands import chroma, octaves
-from steadyframe.motion.cuts import is_cut
-from steadyframe.motion.flow import estimate_flow, stays_visible
-from steadyframe.motion.warp import rest_positions, warp
+from steadyframe.image.bands import chroma, octaves
+from steadyframe.image.cuts import is_cut
+from steadyframe.image.flow import estimate_flow, stays_visible
+from steadyframe.image.pixels import Pixels
+from steadyframe.image.warp import rest_positions, warp
 
 BANDS = 4
 FLOW_PIXELS = 960 * 540

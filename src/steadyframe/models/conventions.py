@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from steadyframe.errors import SteadyframeError, require
+from steadyframe.errors import SteadyframeError, option, require
 
 _RANGES = {"0..1": (0.0, 1.0), "0..255": (0.0, 255.0), "-1..1": (-1.0, 1.0)}
 LINEAR = "linear"
@@ -20,9 +20,9 @@ class Conventions:
     output: str | int | None = None
 
     def __post_init__(self) -> None:
-        require(self.range in _RANGES, "--range", self.range, f"one of {', '.join(_RANGES)}")
+        require(self.range in _RANGES, "range", self.range, f"one of {', '.join(_RANGES)}")
         allowed = [*_RANGES, LINEAR]
-        require(self.output_range in [None, *allowed], "--output-range", self.output_range, f"in {', '.join(allowed)}")
+        require(self.output_range in [None, *allowed], "output_range", self.output_range, f"in {', '.join(allowed)}")
 
     def to_network(self, image: Tensor) -> Tensor:
         low, high = _RANGES[self.range]
@@ -45,7 +45,7 @@ class Conventions:
 
     def _pick(self, result: object) -> Tensor:
         if isinstance(result, Tensor):
-            require(self.output in (None, 0, "0"), "--output", self.output, "left out: the model returns one tensor")
+            require(self.output in (None, 0, "0"), "output", self.output, "left out: the model returns one tensor")
             return result
         if not isinstance(result, Mapping | tuple | list):
             raise SteadyframeError(f"The model returns a {type(result).__name__}. Make it return a tensor.")
@@ -57,4 +57,6 @@ class Conventions:
             if str(self.output) in map(str, (key, index, index - len(items))) and isinstance(value, Tensor):
                 return value
         offered = ", ".join(f"{key} with shape {tuple(value.shape)}" for key, value in tensors.items())
-        raise SteadyframeError(f"The model returns several things. Choose its image with --output, from: {offered}.")
+        raise SteadyframeError(
+            f"The model returns several things. Choose one with {option('output')}, from: {offered}."
+        )

@@ -21,7 +21,7 @@ from steadyframe.models.formats.spandrel_checkpoint import SpandrelNetwork
 from steadyframe.models.formats.weights import SAFETENSORS, plain_weights
 from steadyframe.models.loading import copy_of, refuse_onnx
 from steadyframe.models.model import Model
-from steadyframe.outputs import check_output, staged, write_errors
+from steadyframe.storage import check_output, staged, write_errors
 
 _TOLERANCE = 1e-3
 _EXAMPLE_SIZE = (96, 128)

@@ -8,13 +8,13 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from steadyframe.errors import SteadyframeError, require, some
+from steadyframe.errors import SteadyframeError, option, require, some
 from steadyframe.models.conventions import Conventions
 from steadyframe.models.formats import exported_program, factory, spandrel_checkpoint, torchscript
 from steadyframe.models.formats.onnx_model import OnnxNetwork
 from steadyframe.models.formats.weights import plain_weights, read_weights
 from steadyframe.models.model import Container, Model
-from steadyframe.outputs import PathLike, check_output, write_file
+from steadyframe.storage import PathLike, check_output, write_file
 
 
 def load(
@@ -39,7 +39,7 @@ def load(
     elif is_factory(model):
         network, files = factory.build_network(os.fspath(model)), factory.source_file(os.fspath(model))
     else:
-        require(weights is None, "--weights", str(weights), f"left out, since {model} holds its own weights")
+        require(weights is None, "weights", str(weights), f"left out, since {model} holds its own weights")
         (network, container), files = _read_model_file(Path(model)), (Path(model),)
     if weights is not None:
         container, files = read_weights(Path(weights), network.float()), (*files, Path(weights))
@@ -86,7 +86,7 @@ def refuse_onnx(network: nn.Module, action: str) -> None:
     if isinstance(network, OnnxNetwork):
         raise SteadyframeError(
             f"An ONNX model cannot be {action}: it is a frozen graph, without gradients. Use the PyTorch model that "
-            "it came from, or steady its output with: steadyframe run MODEL IN -o OUT --smooth"
+            f"it came from, or filter its output: run it with {option('smooth', 0.8)}."
         )
 
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from steadyframe.errors import require, warn
+from steadyframe.errors import option, require, warn
 from steadyframe.models.model import Model
 
 _STRIP = (64, 384)
@@ -20,13 +20,13 @@ class Tiled:
     """Each tile is `tile` pixels square, and the model sees as much more around it as it can reach."""
 
     def __init__(self, model: Model, tile: int, device: torch.device) -> None:
-        require(tile >= 32, "--tile", tile, "32 or more")
+        require(tile >= 32, "tile", tile, "32 or more")
         self._model = model
         reach = find_reach(model, device)
         if reach is None:
             warn(
                 "This model looks at the whole image (instance norm, or a global branch), so tiles differ in tone. "
-                "They are cross-faded, but patches may show. Leave out --tile if memory allows."
+                f"They are cross-faded, but patches may show. Leave out {option('tile')} if memory allows."
             )
         grid = math.lcm(_GRID, model.geometry.multiple)
         self._tile = math.ceil(tile / grid) * grid

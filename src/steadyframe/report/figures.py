@@ -1,5 +1,6 @@
 """The report's pictures."""
 
+import io
 from collections.abc import Sequence
 
 import matplotlib
@@ -7,9 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from steadyframe.workflows.preview import Preview
-from steadyframe.workflows.training.record import CurvePoint
-from steadyframe.workflows.trials.plot import as_png
+from steadyframe.metrics.preview import Preview
+from steadyframe.training.record import CurvePoint
 
 Picture = NDArray[np.uint8]
 
@@ -72,3 +72,9 @@ def overview(preview: Preview) -> bytes:
     for axes, title in zip(grid[0], ["A frame", "Where it flickers", "One row of pixels, over time"], strict=True):
         axes.set_title(title)
     return as_png(figure)
+
+
+def as_png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    return buffer.getvalue()

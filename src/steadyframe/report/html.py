@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from steadyframe.outputs import write_file
+from steadyframe.storage import write_file
 
 
 def write_html(path: Path, template: str, **values: object) -> None:

@@ -5,12 +5,12 @@ from pathlib import Path
 import cv2
 
 from steadyframe.errors import require
-from steadyframe.outputs import check_output
+from steadyframe.metrics.measurement import Measurement, comparison_rows
+from steadyframe.metrics.preview import Preview
 from steadyframe.report import figures
 from steadyframe.report.html import data_url, write_html
-from steadyframe.workflows.measurement import Measurement, comparison_rows
-from steadyframe.workflows.preview import Preview
-from steadyframe.workflows.training.record import Training
+from steadyframe.storage import check_output
+from steadyframe.training.record import Training
 
 # Colour at full resolution, and a high quality: compression must not add flicker or hide it.
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 92, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
@@ -18,7 +18,7 @@ _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 92, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMW
 
 def check_report(path: Path, *, force: bool) -> None:
     """No input ends in .html, so this also keeps a report from replacing one."""
-    require(path.suffix.lower() in (".html", ".htm"), "--report", str(path), "a name that ends in .html")
+    require(path.suffix.lower() in (".html", ".htm"), "report", str(path), "a name that ends in .html")
     check_output(path, force=force)
 
 

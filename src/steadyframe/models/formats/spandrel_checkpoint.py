@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from steadyframe.errors import SteadyframeError, import_extra
+from steadyframe.errors import SteadyframeError, import_extra, option
 from steadyframe.models.formats.weights import WeightsFile, locate, plain_weights, read_content
 
 
@@ -33,7 +33,7 @@ class SpandrelFile:
 
 def read_checkpoint(path: Path) -> tuple[nn.Module, SpandrelFile]:
     content, _ = read_content(path)
-    way_out = f"Name the code that builds the network: MODEL as file.py:factory, with --weights {path}"
+    way_out = f"Name the code that builds the network: file.py:factory, with {option('weights', str(path))}"
     try:
         spandrel = import_extra("spandrel", "spandrel")
     except SteadyframeError as missing:

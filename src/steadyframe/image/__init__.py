@@ -1,0 +1,1 @@
+"""Work on single pictures and on pairs: warps, flow, bands and cuts."""

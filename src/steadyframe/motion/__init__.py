@@ -1,1 +1,0 @@
-"""Draw a small motion, warp by it, and estimate the motion in real footage."""

@@ -1,0 +1,1 @@
+"""`run` and `deflicker`: from one clip to another."""

@@ -1,0 +1,53 @@
+"""The end of `run` and `deflicker`: filter if asked, and write."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from steadyframe.image.pixels import Pixels, resized
+from steadyframe.media.clip import ClipInfo
+from steadyframe.media.frame import ClipFrame
+from steadyframe.progress import OnProgress, Progress
+from steadyframe.render.pipeline import ahead
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rendered:
+    path: str
+    frames: int
+    width: int
+    height: int
+    seconds: float
+
+    def __str__(self) -> str:
+        speed = self.frames / self.seconds
+        return f"Wrote {self.frames} frames of {self.width}x{self.height} to {self.path}, at {speed:.1f} a second."
+
+
+def showing(source: ClipFrame, pixels: Pixels) -> ClipFrame:
+    """The source's time and alpha, on new pixels."""
+    alpha = None if source.alpha is None else resized(source.alpha[..., None], pixels.shape[1::-1])[..., 0]
+    return replace(source, pixels=pixels, alpha=alpha)
+
+
+def render(
+    frames: Iterable[ClipFrame],
+    write: Callable[[Iterable[ClipFrame]], None],
+    info: ClipInfo,
+    path: str,
+    task: str,
+    on_progress: OnProgress,
+) -> Rendered:
+    start, counter = time.perf_counter(), itertools.count()
+
+    def reported(ready: Iterator[ClipFrame]) -> Iterator[ClipFrame]:
+        for frame in ready:
+            yield frame
+            done = next(counter) + 1
+            on_progress(Progress(task, min(1, done / info.frames), f"frame {done} of {info.frames}"))
+
+    with ahead(frames) as ready:
+        write(reported(ready))
+    seconds = time.perf_counter() - start
+    return Rendered(path=path, frames=next(counter), width=info.width, height=info.height, seconds=seconds)

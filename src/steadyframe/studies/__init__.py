@@ -1,0 +1,1 @@
+"""`sweep`, and the running, keeping and summarizing of many independent trainings."""

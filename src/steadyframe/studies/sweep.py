@@ -1,0 +1,192 @@
+"""Train a model at many strengths, to show what steadiness costs in fidelity."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from steadyframe.errors import option, require
+from steadyframe.losses.single_frame_loss import ImageFunction
+from steadyframe.media.sources import Paths, as_paths, clips_and_stills, find_sources
+from steadyframe.metrics.measure import measure
+from steadyframe.metrics.measurement import columns
+from steadyframe.metrics.verdict import WORTHWHILE_NET
+from steadyframe.models.formats import factory
+from steadyframe.models.model import Model
+from steadyframe.models.portable import rebuilder
+from steadyframe.progress import OnProgress, ignore
+from steadyframe.storage import PathLike, fingerprint_files, write_file
+from steadyframe.studies import protocol
+from steadyframe.studies.cluster import Cluster
+from steadyframe.studies.plot import trade_off
+from steadyframe.studies.store import Store
+from steadyframe.studies.study import Estimate, Study
+from steadyframe.studies.summary import Row, cells, summarize
+from steadyframe.studies.trial import Findings, Trial, with_seeds
+from steadyframe.training.checkpoint import IMPLIED_SETTINGS, identity_of
+from steadyframe.training.job import Job
+from steadyframe.training.settings import DEFAULT_KEEP_DETAIL, Settings
+
+_ALPHAS = (0.5, 0.8, 0.9, 0.95, 0.98)
+_SEEDS = 3
+_FIGURES = ("net_reduction", "flicker_reduction", "detail", "colour", "psnr_db")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    verdict: str
+    recommended: Row | None = None
+    """The arm with the best mean net reduction among those that keep enough. None if none is worth training."""
+    rows: tuple[Row, ...] = ()
+    failed: dict[str, str] = field(default_factory=dict)
+    """The error of each trial that failed, by its name."""
+    estimate: Estimate | None = None
+    folder: str
+
+    def __str__(self) -> str:
+        if self.estimate:
+            return f"{self.estimate} {self.verdict}"
+        failures = f" {len(self.failed)} trials failed; results.csv has their errors." if self.failed else ""
+        written = f"Wrote results.csv and trade-off.png in {self.folder}.{failures}"
+        return "\n\n".join([self.verdict, columns(cells(self.rows)), written])
+
+
+def sweep(
+    model: nn.Module,
+    images: Paths,
+    out: PathLike,
+    *,
+    alphas: Sequence[float] | None = None,
+    regularizers: Sequence[str] | None = None,
+    seeds: int | None = None,
+    preset: str = Settings.preset,
+    steps: int = 200,
+    keep_detail: float = DEFAULT_KEEP_DETAIL,
+    keep_style: bool = False,
+    clip: PathLike | None = None,
+    targets: PathLike | None = None,
+    degrade: ImageFunction | str | None = None,
+    crop_px: int = Settings.crop_px,
+    batch: int = Settings.batch,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str | torch.device | None = None,
+    dry_run: bool = False,
+    on_progress: OnProgress = ignore,
+) -> Sweep:
+    """Run `stabilize` for each regularizer, alpha and seed, and keep the figures in the folder `out`.
+
+    `preset="paper"` takes the paper's loss and, for whatever is not given, its protocol of 500 trials. Each is judged
+    on `clip`, or else on held-out images. `degrade` may also be "file.py:name", which Dask workers can load. A rerun
+    does only the trials that `out` lacks. `dry_run` fills in the result's `estimate` alone, and writes nothing.
+    """
+    cluster, trials = Cluster(workers, scheduler), _trials(alphas, regularizers, seeds, paper=preset == "paper")
+    require(0 < keep_detail <= 1, "keep_detail", keep_detail, "in 0..1")
+    trainer = _Trainer(
+        rebuild=rebuilder(model),
+        images=[path.absolute() for path in as_paths(images)],
+        targets=None if targets is None else Path(targets).absolute(),
+        degrade=factory.absolute(degrade) if isinstance(degrade, str) else degrade,
+        clip=None if clip is None else Path(clip).absolute(),
+        settings=Settings(preset=preset, keep_style=keep_style, steps=steps, crop_px=crop_px, batch=batch),
+        device=device,
+    )
+    if trainer.clip:
+        clips_and_stills(trainer.clip)
+    probe = trainer.job(model, trials[-1])
+    identity = identity_of(model, probe.examples, trainer.degrade_function(), trainer.settings)
+    identity["clips"] = trainer.clip and fingerprint_files(itertools.chain(*find_sources(trainer.clip)))
+    store = Store(Path(out), identity, IMPLIED_SETTINGS)
+    study = Study(store, trials, trainer, [*_code_files(model, degrade), *trainer.files])
+    if dry_run:
+        seconds = probe.plan().minutes * 60
+        return Sweep(verdict="Nothing was trained.", estimate=study.estimate(lambda trial: seconds), folder=str(out))
+
+    outcomes = study.run(cluster, on_progress)
+    rows = summarize(outcomes)
+    plot = trade_off(rows, fidelity="detail", steadiness="net_reduction", floor=("detail to keep", keep_detail))
+    write_file(Path(out, "trade-off.png"), plot)
+    best = _recommend(rows, keep_detail)
+    failed = {outcome.trial.name: outcome.error for outcome in outcomes if outcome.error}
+    verdict = _verdict(best, trainer.settings, keep_detail)
+    return Sweep(verdict=verdict, recommended=best, rows=tuple(rows), failed=failed, folder=str(out))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Trainer:
+    """All that a worker needs to run a trial."""
+
+    rebuild: Callable[[], nn.Module]
+    images: list[Path]
+    targets: Path | None
+    degrade: ImageFunction | str | None
+    clip: Path | None
+    settings: Settings
+    device: str | torch.device | None
+
+    def __call__(self, trial: Trial) -> Findings:
+        model = self.rebuild()
+        steady, training = self.job(model, trial).train(ignore)
+        on_clip = self.clip and measure(steady, self.clip, baseline=model, device=self.device).comparison
+        figures = asdict(on_clip or training.comparison)
+        return Findings({name: figures[name] for name in _FIGURES if figures[name] is not None})
+
+    def job(self, model: nn.Module, trial: Trial) -> Job:
+        settings = replace(self.settings, seed=trial.seed, **protocol.loss_options(trial.arm))
+        degrade = self.degrade_function()
+        return Job(model, self.images, settings, targets=self.targets, degrade=degrade, device=self.device)
+
+    def degrade_function(self) -> ImageFunction | None:
+        return factory.import_callable(self.degrade) if isinstance(self.degrade, str) else self.degrade
+
+    @property
+    def files(self) -> list[Path]:
+        return [*self.images, *filter(None, [self.targets, self.clip])]
+
+
+def _trials(
+    alphas: Sequence[float] | None, regularizers: Sequence[str] | None, seeds: int | None, *, paper: bool
+) -> list[Trial]:
+    for alpha in alphas or ():
+        require(0 <= alpha < 1, f"One of {option('alphas')}", alpha, "at least 0 and below 1")
+    for name in regularizers or ():
+        require(name in protocol.METHODS, f"One of {option('regularizers')}", name, f"in {', '.join(protocol.METHODS)}")
+    methods = regularizers or (protocol.METHODS if paper else [Settings.regularizer])
+    arms = protocol.arms(methods, alphas or (protocol.ALPHAS if paper else _ALPHAS), controls=paper)
+    return with_seeds(arms, (protocol.SEEDS if paper else _SEEDS) if seeds is None else seeds)
+
+
+def _code_files(model: nn.Module, degrade: ImageFunction | str | None) -> list[Path]:
+    """The weights travel with the trials, but a worker builds the network from its own copy of these."""
+    origin = model.origin if isinstance(model, Model) else None
+    specs = [spec for spec in (origin, degrade) if isinstance(spec, str)]
+    paths = [path for spec in specs for path in (*factory.source_file(spec), Path(spec))]
+    return [path.absolute() for path in paths if path.exists()]
+
+
+def _recommend(rows: Sequence[Row], keep_detail: float) -> Row | None:
+    def keeps_enough(row: Row) -> bool:
+        return all(row.figures[name].mean >= keep_detail for name in ("detail", "colour") if name in row.figures)
+
+    fit = [row for row in rows if row.arm["method"] in protocol.METHODS and keeps_enough(row)]
+    best = max(fit, key=lambda row: row.figures["net_reduction"].mean, default=None)
+    return best if best and best.figures["net_reduction"].mean >= WORTHWHILE_NET else None
+
+
+def _verdict(best: Row | None, settings: Settings, keep_detail: float) -> str:
+    if best is None:
+        return f"No strength made the model clearly steadier while keeping {keep_detail:.0%} of its detail and colour."
+    options = protocol.loss_options(best.arm)
+    flags = f"--preset {settings.preset} --regularizer {options['regularizer']} --alpha {options['alpha']:.4g}"
+    flags += f" --steps {settings.steps}"
+    if settings.keep_style:
+        flags += " --keep-style"
+    if "noise_sigma" in options:
+        flags += " --shift-px 0 --rotation-deg 0 --zoom 0 --shear-deg 0 --noise-sigma {} {}".format(
+            *options["noise_sigma"]
+        )
+    net, detail = (best.figures[name].mean for name in ("net_reduction", "detail"))
+    return f"Recommended: stabilize with {flags}, for a net reduction of {net:.1f} with {detail:.0%} of the detail."

@@ -1,0 +1,75 @@
+"""The options of a training run, checked."""
+
+import math
+from dataclasses import dataclass
+
+from steadyframe.errors import SteadyframeError, require
+from steadyframe.image.affine import Motion
+from steadyframe.losses.regularizers import REGULARIZERS
+
+DEFAULT_MINUTES = 10.0
+DEFAULT_KEEP_DETAIL = 0.8
+PAPER_ALPHA = 0.9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """See `stabilize` for what each means."""
+
+    preset: str = "default"
+    regularizer: str = "transform-invariance"
+    alpha: float | None = None
+    keep_detail: float | None = None
+    keep_style: bool | None = None
+    motion: Motion | None = Motion()  # noqa: RUF009 (frozen)
+    noise_sigma: tuple[float, float] | None = None
+    steps: int | None = None
+    minutes: float | None = None
+    crop_px: int = 96
+    batch: int = 4
+    learning_rate: float | None = None
+    precision: str = "auto"
+    devices: int = 1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require(self.preset in ("default", "paper"), "preset", self.preset, "default or paper")
+        require(self.regularizer in REGULARIZERS, "regularizer", self.regularizer, f"in {', '.join(REGULARIZERS)}")
+        require(self.alpha is None or 0 <= self.alpha < 1, "alpha", self.alpha, "at least 0 and below 1")
+        require(self.keep_detail is None or 0 < self.keep_detail <= 1, "keep_detail", self.keep_detail, "in 0..1")
+        low, high = self.noise_sigma or (0, 0)
+        require(0 <= low <= high <= 1, "noise_sigma", self.noise_sigma, "a low and a high value in 0..1")
+        require(self.steps is None or self.steps > 0, "steps", self.steps, "1 or more")
+        require(self.minutes is None or 0 < self.minutes < math.inf, "minutes", self.minutes, "above 0")
+        require(32 <= self.crop_px <= 2048, "crop_px", self.crop_px, "from 32 to 2048")
+        require(1 <= self.batch <= 1024, "batch", self.batch, "from 1 to 1024")
+        rate = self.learning_rate
+        require(rate is None or 0 < rate < math.inf, "learning_rate", rate, "above 0")
+        require(
+            self.precision in ("auto", "float32", "bfloat16"),
+            "precision",
+            self.precision,
+            "auto, float32 or bfloat16",
+        )
+        require(self.devices >= 1, "devices", self.devices, "1 or more")
+        require(0 <= self.seed < 2**32, "seed", self.seed, "from 0 to 4294967295")
+        if self.steps and self.minutes:
+            raise SteadyframeError("Both --steps and --minutes were given. Choose one.")
+        if self.keep_style and self.preset == "paper":
+            raise SteadyframeError("--preset paper is the paper's loss exactly, so it takes no --keep-style.")
+        if self.motion is None and self.preset == "paper" and not high:
+            raise SteadyframeError("With no motion and no noise, nothing is perturbed. Add --noise-sigma 0.01 0.04.")
+
+    @property
+    def fixed_alpha(self) -> float | None:
+        """None if the strength is to set itself. The paper's preset does that only when asked."""
+        if self.alpha is None and self.preset == "paper" and self.keep_detail is None:
+            return PAPER_ALPHA
+        return self.alpha
+
+    @property
+    def detail_to_keep(self) -> float:
+        return self.keep_detail or DEFAULT_KEEP_DETAIL
+
+    def share_done(self, step: int, seconds: float) -> float:
+        return step / self.steps if self.steps else seconds / (60 * (self.minutes or DEFAULT_MINUTES))

@@ -1,1 +1,0 @@
-"""The jobs that a user asks for: measure, stabilize, run and deflicker."""

@@ -1,1 +1,0 @@
-"""Run many independent trainings, here or on Dask, and keep and summarize their results."""

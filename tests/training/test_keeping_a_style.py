@@ -1,0 +1,112 @@
+import pytest
+import torch
+from huggingface_hub import constants as hub
+from torch import nn
+
+import steadyframe as sf
+from steadyframe.losses.style import StyleLoss
+from tests.commands import steadyframe
+from tests.footage import as_tensor, photo
+from tests.networks import Aliasing, Colorizing, Gain
+from tests.short_runs import shift_error, stabilized
+
+
+@pytest.fixture
+def disconnect(tmp_path, monkeypatch):
+    def disconnect():
+        monkeypatch.setattr(hub, "HF_HUB_OFFLINE", True)
+        monkeypatch.setattr(hub, "HF_HUB_CACHE", str(tmp_path))
+
+    return disconnect
+
+
+def assert_same_weights(one, other):
+    torch.testing.assert_close(one.state_dict(), other.state_dict(), rtol=0, atol=0)
+
+
+def test_the_default_holds_the_pattern_nearer_to_the_originals(photos, resnet18):
+    model, style = Aliasing().eval(), StyleLoss(resnet18, torch.device("cpu"))
+    images = [as_tensor(one) for one in (photo("hubble_deep_field") * 2, photo("chelsea"), photo("rocket"))]
+
+    @torch.no_grad()
+    def distance(steady):
+        return sum(style(steady(image), model(image)) for image in images)
+
+    plain, default = (stabilized(model, photos, steps=120, keep_style=keep)[0] for keep in (False, None))
+    assert distance(default) < 0.9 * distance(plain)
+    assert shift_error(default) < shift_error(model)
+
+
+def test_keep_style_holds_the_pattern_nearer_to_the_originals(photos, resnet18):
+    model, image = Aliasing().eval(), as_tensor(photo("hubble_deep_field") * 2)
+    plain, styled = (stabilized(model, photos, steps=60, alpha=0.9, keep_style=keep)[0] for keep in (False, True))
+    distance = StyleLoss(resnet18, image.device)
+    with torch.no_grad():
+        assert distance(styled(image), model(image)) < distance(plain(image), model(image)) / 2
+    assert shift_error(styled) < shift_error(model)
+
+
+def test_keep_style_is_suggested_only_when_the_pictures_changed_visibly(photos):
+    gentle, harsh = (stabilized(Aliasing(), photos, steps=19, alpha=0.9, learning_rate=rate)[1] for rate in (1e-5, 0.2))
+    assert harsh.comparison.psnr_db < 22 < gentle.comparison.psnr_db
+    assert "--keep-style" in harsh.verdict
+    assert "--keep-style" not in gentle.verdict
+
+
+def test_keep_style_refuses_what_it_cannot_serve(photos):
+    with pytest.raises(sf.SteadyframeError, match="takes no --keep-style"):
+        stabilized(Gain(), photos, keep_style=True, preset="paper")
+    with pytest.raises(sf.SteadyframeError, match="is 2, but it must be 1 or 3 for --keep-style"):
+        stabilized(nn.Conv2d(1, 2, 1), photos, keep_style=True)
+
+
+@pytest.mark.usefixtures("resnet18")
+@pytest.mark.parametrize(("flags", "keeps"), [([], True), (["--no-keep-style"], False), (["--keep-style"], True)])
+def test_a_dry_run_says_whether_the_style_is_kept(aliasing, photos, tmp_path, flags, keeps):
+    finished = steadyframe("stabilize", *aliasing, photos, "-o", tmp_path / "out.pth", "--dry-run", *flags)
+    assert ("keeping its style" in finished.out) == keeps
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("network", "options"),
+    [
+        (Gain, {}),
+        (lambda: Colorizing(1, 1), {}),
+        (Aliasing, {"alpha": 0.9}),
+        (Aliasing, {"preset": "paper", "keep_detail": 0.8}),
+        (Aliasing, {"degrade": lambda target: target / 2}),
+    ],
+    ids=["steady", "colorizer", "alpha", "paper", "degrade"],
+)
+def test_other_runs_fetch_nothing_and_train_as_without_a_style(photos, disconnect, network, options):
+    disconnect()
+    assert_same_weights(*(stabilized(network(), photos, keep_style=keep, **options)[0] for keep in (None, False)))
+
+
+def test_without_a_connection_the_default_warns_and_goes_on(photos, disconnect):
+    disconnect()
+    with pytest.warns(UserWarning, match="as with --no-keep-style.*HF_HUB_CACHE"):
+        default, _ = stabilized(Aliasing(), photos)
+    assert_same_weights(default, stabilized(Aliasing(), photos, keep_style=False)[0])
+
+
+def test_without_a_connection_keep_style_says_how_to_get_its_weights(photos, disconnect):
+    disconnect()
+    with pytest.raises(sf.SteadyframeError, match=r"could not fetch timm/resnet18.*HF_HUB_CACHE"):
+        stabilized(Gain(), photos, keep_style=True)
+
+
+@pytest.mark.usefixtures("resnet18")
+def test_a_run_that_began_without_a_connection_resumes_as_it_began(photos, tmp_path, disconnect, monkeypatch):
+    def interrupt(progress):
+        if progress.done >= 0.5:
+            raise KeyboardInterrupt
+
+    disconnect()
+    with pytest.warns(UserWarning, match="as with --no-keep-style"), pytest.raises(KeyboardInterrupt):
+        stabilized(Aliasing(), photos, checkpoint=tmp_path / "run", on_progress=interrupt)
+    monkeypatch.undo()
+    resumed, training = stabilized(Aliasing(), photos, checkpoint=tmp_path / "run")
+    assert training.resumed_at_step == 2
+    assert_same_weights(resumed, stabilized(Aliasing(), photos, keep_style=False)[0])

@@ -1,0 +1,86 @@
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+import steadyframe as sf
+from tests.commands import command_line, steadyframe
+from tests.networks import Aliasing
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.fixture
+def command(aliasing, photos):
+    return ["stabilize", *aliasing, photos, "--steps", 100, "--seed", 3, "--crop-px", 32, "--device", "cpu", "-o"]
+
+
+def stopped(command, out, how):
+    def heed_ctrl_c():  # a suite started in a shell's background inherits an ignored SIGINT
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    arguments = command_line(*command, out)
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
+        while not out.with_name(f"{out.name}.checkpoint").exists():
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.005)
+        process.send_signal(how)
+        return process.communicate()[1], process.returncode
+
+
+def test_a_killed_run_resumes_to_the_same_bits(command, tmp_path):
+    stopped(command, tmp_path / "killed.pth", signal.SIGKILL)
+    assert not (tmp_path / "killed.pth").exists()
+
+    other = steadyframe(*command, tmp_path / "killed.pth", "--seed", 4)
+    assert other.code == 2
+    assert "seed was 3 and is now 4" in other.err
+
+    assert steadyframe(*command, tmp_path / "killed.pth", "--json").json["training"]["resumed_at_step"] >= 5
+    steadyframe(*command, tmp_path / "whole.pth")
+    killed, whole = (torch.load(tmp_path / name) for name in ("killed.pth", "whole.pth"))
+    torch.testing.assert_close(killed, whole, rtol=0, atol=0)
+    assert not torch.equal(whole["tone.weight"], Aliasing().tone.weight)
+    assert not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_ctrl_c_says_how_to_go_on(command, tmp_path):
+    message, code = stopped(command, tmp_path / "out.pth", signal.SIGINT)
+    assert code == 130
+    assert "Run the same command again to resume" in message
+    assert "Traceback" not in message
+    assert [path.name for path in tmp_path.iterdir()] == ["out.pth.checkpoint"]
+
+
+def test_a_damaged_checkpoint_is_named_and_left(command, tmp_path):
+    checkpoint = tmp_path / "out.pth.checkpoint"
+    checkpoint.write_bytes(content := (STORED / "checkpoint-1" / "run.checkpoint").read_bytes()[:500])
+    finished = steadyframe(*command, tmp_path / "out.pth")
+    assert finished.code == 2
+    assert f"{checkpoint} is damaged" in finished.err
+    assert checkpoint.read_bytes() == content
+
+
+def test_a_checkpoint_of_format_1_resumes(tmp_path):
+    folder, reports = shutil.copytree(STORED / "checkpoint-1", tmp_path / "copy"), []
+    model = sf.load(Aliasing(), weights=STORED / "aliasing.safetensors")
+    options = {"steps": 8, "crop_px": 32, "on_finish": reports.append}
+    with pytest.raises(sf.SteadyframeError, match="keep_style was False and is now True"):
+        sf.stabilize(model, STORED / "images", checkpoint=folder / "run.checkpoint", keep_style=True, **options)
+    sf.stabilize(model, STORED / "images", checkpoint=folder / "run.checkpoint", **options)
+    assert (reports[0].resumed_at_step, reports[0].steps) == (4, 8)
+
+
+def test_two_processes_train_one_model(command, tmp_path):
+    arguments = [*command, tmp_path / "two.pth", "--steps", 45, "--json"]
+    finished = subprocess.run(command_line(*arguments, "--devices", 2), capture_output=True, text=True, check=True)
+    assert finished.stdout.count('"verdict"') == 1
+    assert "Steadier" in finished.stdout
+    steadyframe(*command, tmp_path / "one.pth", "--steps", 45)
+    one, two = (torch.load(tmp_path / name)["tone.weight"] for name in ("one.pth", "two.pth"))
+    assert not torch.equal(one, two), "the second process's batches must count"
+    assert not list(tmp_path.glob("*.checkpoint"))

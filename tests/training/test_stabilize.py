@@ -1,0 +1,168 @@
+import copy
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import steadyframe as sf
+from tests.footage import photo, write_frames, write_image
+from tests.networks import Aliasing, Colorizing, Gain, Upscaler
+from tests.short_runs import shift_error, stabilized
+
+
+def sharpening():
+    layer = nn.Conv2d(3, 3, 3, padding=1, padding_mode="replicate")
+    kernel = torch.tensor([[0, -0.1, 0], [-0.1, 1, -0.1], [0, -0.1, 0]])
+    layer.load_state_dict({"weight": torch.eye(3)[..., None, None] * kernel, "bias": torch.full([3], 0.2)})
+    return layer
+
+
+def test_it_returns_a_steadier_copy_and_leaves_statistics_and_the_original_alone(photos, clip):
+    model = Aliasing().train()
+    before, random_state = copy.deepcopy(model.state_dict()), torch.get_rng_state()
+    steady, training = stabilized(model, photos, steps=120)
+
+    assert type(steady) is Aliasing
+    assert model.training
+    assert torch.equal(torch.get_rng_state(), random_state)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    torch.testing.assert_close(dict(steady.named_buffers()), dict(model.named_buffers()), rtol=0, atol=0)
+    assert shift_error(steady) < shift_error(model) / 2
+    assert sf.measure(steady, clip, baseline=model).comparison.net_reduction > 1.5
+    assert training.verdict.startswith("Steadier")
+
+
+def test_the_strength_follows_the_detail_asked_for(photos):
+    loose, strict = (stabilized(Aliasing(), photos, steps=240, keep_detail=share)[1] for share in (0.5, 0.97))
+    assert strict.curve[-1].alpha < loose.curve[-1].alpha
+    assert strict.comparison.detail > 0.92
+    assert strict.comparison.flicker_reduction < loose.comparison.flicker_reduction
+
+
+def test_a_share_that_the_run_could_not_hold_is_reported(photos):
+    _, training = stabilized(Aliasing(), photos, steps=19, keep_detail=1, noise_sigma=(0.5, 0.5), learning_rate=0.05)
+    assert f"could not hold --keep-detail 1: it reached {training.comparison.detail:.2f}" in training.verdict
+
+
+def test_a_model_that_cannot_flicker_is_told_so_and_made_no_worse(photos):
+    steady, training = stabilized(Gain(0.8, 0.1), photos, steps=30)
+    assert "hardly flickers" in training.verdict
+    assert (steady.gain.item(), steady.offset.item()) == pytest.approx((0.8, 0.1), abs=0.005)
+
+
+def test_a_slight_gain_leaves_a_steady_model_as_it_was(photos):
+    model = sharpening()
+    steady, training = stabilized(model, photos, steps=19, learning_rate=0.02, noise_sigma=(0.1, 0.1))
+    assert training.verdict.startswith("Training gained too little")
+    torch.testing.assert_close(steady.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_colorizer_that_hardly_flickers_is_still_steadied(photos, clip, channels):
+    model = Colorizing(channels, 0.04)
+    steady, training = stabilized(model, photos, steps=150)
+    assert "hardly flickers" in training.verdict
+    assert training.comparison.net_reduction < 2  # its brightness is the source's
+    on_clip = sf.measure(steady, clip, baseline=model).comparison
+    assert on_clip.colour_flicker_reduction > 1.5
+    assert on_clip.colour > 0.85
+
+
+def test_a_steady_model_is_not_redrawn_for_a_small_gain_unless_the_strength_is_fixed(photos):
+    sharpener = sharpening()
+    harsh = {"steps": 19, "learning_rate": 0.1, "noise_sigma": (0.1, 0.1)}
+
+    forced = stabilized(sharpener, photos, alpha=0.93, **harsh)[1].comparison
+    assert forced.net_reduction > 1
+    assert forced.psnr_db < 25
+    steady, training = stabilized(sharpener, photos, **harsh)
+    assert training.verdict.startswith("Training changed its pictures by more than the gain was worth")
+    torch.testing.assert_close(steady.state_dict(), sharpener.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("mode", ["targets", "degrade"])
+def test_true_targets_pull_the_model_toward_them(photos, tmp_path, mode, preset):
+    """Either way the target is 1.25 times the input."""
+    for path in photos.iterdir():
+        write_image(tmp_path / path.name, 0.8 * photo(path.stem, 160, 200))
+    images, options = (tmp_path, {"targets": photos}) if mode == "targets" else (photos, {"degrade": lambda y: 0.8 * y})
+    steady, _ = stabilized(Gain(), images, steps=60, alpha=0.5, learning_rate=0.1, preset=preset, **options)
+    assert steady(torch.tensor(0.5)).item() == pytest.approx(0.625, abs=0.04)
+
+
+@pytest.mark.parametrize("regularizer", ["transform-invariance", "sparse-jacobian", "stability", "augmentation"])
+def test_an_upscaler_trains_from_degraded_targets(photos, regularizer):
+    model = Upscaler()
+    steady, _ = stabilized(model, photos, degrade=lambda y: F.avg_pool2d(y, 2), regularizer=regularizer, alpha=0.9)
+    assert not torch.equal(steady.detail[0].weight, model.detail[0].weight)
+
+
+def test_flat_black_tiny_and_unreadable_images_do_no_harm(tmp_path):
+    for name, image in {"a": np.zeros((70, 90, 3)), "b": np.full((9, 300), 0.5), "c": np.ones((64, 64, 3))}.items():
+        write_image(tmp_path / f"{name}.png", image)
+    (tmp_path / "d.jpg").write_text("not a picture")
+    with pytest.warns(sf.SteadyframeWarning, match=r"d\.jpg"):
+        steady, training = stabilized(Aliasing(), tmp_path, alpha=0.9)
+    assert np.isfinite([training.curve[0].reconstruction, training.curve[0].regularization]).all()
+    assert all(weight.isfinite().all() for weight in steady.parameters())
+
+
+def test_it_trains_on_a_video(clip, tmp_path):
+    sf.run(Gain(), clip, tmp_path / "clip.mp4")
+    assert stabilized(Aliasing(), tmp_path / "clip.mp4")[1].held_out_images == 1
+
+
+def test_images_without_a_partner_are_named(photos, tmp_path):
+    shutil.copytree(photos, tmp_path / "targets", ignore=shutil.ignore_patterns("rocket*"))
+    with pytest.warns(sf.SteadyframeWarning, match=r"rocket\.png"):
+        stabilized(Gain(), photos, targets=tmp_path / "targets")
+    with pytest.raises(sf.SteadyframeError, match="No image has a target"):
+        stabilized(Gain(), photos, targets=write_frames(tmp_path / "others", [photo()]))
+
+
+def test_a_model_that_folds_its_branches_for_inference_is_trained_through_them(photos):
+    class Folding(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.branch, self.folded = Aliasing(), Aliasing()
+
+        def train(self, mode=True):
+            self.folded.load_state_dict(self.branch.state_dict())
+            return super().train(mode)
+
+        def forward(self, x):
+            return self.branch(x) if self.training else self.folded(x).detach()
+
+    steady, _ = stabilized(Folding(), photos, alpha=0.9)
+    assert not torch.equal(steady.folded.tone.weight, Aliasing().tone.weight)
+    assert torch.equal(steady.folded.tone.weight, steady.branch.tone.weight)
+
+
+def test_a_loss_that_turns_non_finite_stops_with_advice(photos, tmp_path):
+    class Unstable(Gain):
+        def forward(self, x):
+            return super().forward(x) + (0 * self.gain).sqrt()
+
+    with pytest.raises(sf.SteadyframeError, match=r"NaN or infinite at step 1.*--learning-rate"):
+        stabilized(Unstable(), photos, checkpoint=tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
+def test_running_out_of_memory_names_the_options(photos):
+    class Greedy(Gain):
+        def forward(self, x):
+            return super().forward(x) + (torch.empty(2**60, dtype=torch.uint8) if len(x) > 2 else 0)
+
+    with pytest.raises(sf.SteadyframeError, match="--batch or --crop-px"):
+        stabilized(Greedy(), photos)
+
+
+def test_minutes_bound_the_run_and_progress_reaches_the_end(photos):
+    reports = []
+    _, training = stabilized(Gain(), photos, steps=None, minutes=0.005, on_progress=reports.append)
+    assert training.seconds >= 0.3
+    assert [report.done == 1 for report in reports] == [False] * (training.steps - 1) + [True]
