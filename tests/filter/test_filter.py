@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from steadyframe.filter.filter import BLOCK, LOOKAHEAD
-from steadyframe.media.frame import ClipFrame
+from steadyframe.kinds.depth import Depth
+from steadyframe.kinds.light import Light
 from steadyframe.render.deflicker import smoothed
 from tests.footage import panning, psnr
 
@@ -10,8 +11,9 @@ SOURCE = panning(24)
 
 
 def filtered(source, processed, amount=0.8, linear=False):
-    pairs = ((a.astype(np.float32), ClipFrame(b.astype(np.float32))) for a, b in zip(source, processed, strict=True))
-    return np.stack([frame.pixels for frame in smoothed(pairs, amount, linear_source=False, linear=linear)])
+    items = ((a.astype(np.float32), b.astype(np.float32), None) for a, b in zip(source, processed, strict=True))
+    kind = Light() if linear else Depth()
+    return np.stack([output for output, _ in smoothed(items, kind, amount, linear_source=False)])
 
 
 def noise(like, sigma):
@@ -81,8 +83,8 @@ def test_linear_light_keeps_its_highlights():
 
 def test_it_reads_a_bounded_way_ahead():
     read = []
-    pairs = (read.append(0) or (frame, ClipFrame(frame)) for frame in np.tile(SOURCE[:1], (80, 1, 1, 1)))
-    for written, _ in enumerate(smoothed(pairs, 0.8, linear_source=False, linear=False)):
+    pairs = (read.append(0) or (frame, frame, None) for frame in np.tile(SOURCE[:1], (80, 1, 1, 1)))
+    for written, _ in enumerate(smoothed(pairs, Depth(), 0.8, linear_source=False)):
         assert len(read) - written <= BLOCK + 2 * LOOKAHEAD
 
 

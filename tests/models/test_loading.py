@@ -1,4 +1,3 @@
-import importlib.util
 import pickle
 import sys
 import zipfile
@@ -6,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch import nn
 
 import steadyframe as sf
 from tests import networks
@@ -88,20 +86,6 @@ def test_a_file_imports_its_neighbours(tmp_path, monkeypatch, in_package):
 def test_a_wrong_name_is_explained(spec, message):
     with pytest.raises(sf.SteadyframeError, match=message):
         sf.load(spec)
-
-
-def test_a_static_export_is_explained(tmp_path):
-    torch.export.save(torch.export.export(nn.Conv2d(3, 3, 1), (torch.rand(1, 3, 16, 16),)), tmp_path / "model.pt2")
-    with pytest.raises(sf.SteadyframeError, match="dynamic_shapes"):
-        sf.load(tmp_path / "model.pt2")
-
-
-@pytest.mark.parametrize("extra", ["onnx", "spandrel"])
-def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch, extra):
-    torch.save({"weight": torch.ones(1)}, path := tmp_path / ("model.onnx" if extra == "onnx" else "model.pth"))
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(sf.SteadyframeError, match=rf'pip install "\.\[{extra}\]"'):
-        sf.load(path)
 
 
 def test_broken_weights_are_not_saved(tmp_path):

@@ -18,11 +18,16 @@ ModelSpec = Annotated[
 Weights = Annotated[Path | None, Option(help="The weights for a factory's network.")]
 Range = Annotated[str, Option("--range", metavar="RANGE", help="The values it takes: 0..1, 0..255 or -1..1.")]
 OutputRange = Annotated[
-    str | None, Option(metavar="RANGE", help="The values it gives, if they differ; 'linear' for HDR and depth.")
+    str | None, Option(metavar="RANGE", help="The values it gives, if they differ; 'linear' for HDR.")
 ]
 Bgr = Annotated[bool, Option("--bgr", help="It takes and gives blue first.")]
 OutputKey = Annotated[
     str | None, Option("--output", metavar="KEY", help="Its image's key or index in a dict or tuple.")
+]
+
+Kind = Annotated[
+    str | None,
+    Option(help="What its output is: picture, light, depth, matte or classes. By default, found by probing."),
 ]
 
 ClipOut = Annotated[Path, Option("--out", "-o", help="A video or, with no suffix, a folder of frames.")]

@@ -1,1 +1,1 @@
-"""What an output means."""
+"""What an output means. Each kind is a file here, and other code asks the kind instead of counting channels."""

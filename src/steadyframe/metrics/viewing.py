@@ -26,7 +26,7 @@ def check_finite(output: Tensor) -> Tensor:
 
 def judge_signal(model: Model, output: Tensor, *, linear_input: bool) -> Signal:
     """What kind of output this is, with a warning if it looks like a picture on the wrong scale."""
-    signal = signal_of(output, linear=model.conventions.gives_linear_light(linear_input))
+    signal = signal_of(output, linear=model.conventions.output_range == "linear" or linear_input)
     if signal is Signal.VALUES and output.shape[1] in (1, 3) and is_out_of_range(output):
         warn(
             f"The model's output runs from {output.min():.3g} to {output.max():.3g} where 0..1 was expected. "

@@ -7,9 +7,7 @@ import torch
 from torch import Tensor
 
 from steadyframe.errors import SteadyframeError, option, require
-
-_RANGES = {"0..1": (0.0, 1.0), "0..255": (0.0, 255.0), "-1..1": (-1.0, 1.0)}
-LINEAR = "linear"
+from steadyframe.kinds.evidence import LINEAR, RANGES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,28 +18,29 @@ class Conventions:
     output: str | int | None = None
 
     def __post_init__(self) -> None:
-        require(self.range in _RANGES, "range", self.range, f"one of {', '.join(_RANGES)}")
-        allowed = [*_RANGES, LINEAR]
+        require(self.range in RANGES, "range", self.range, f"one of {', '.join(RANGES)}")
+        allowed = [*RANGES, LINEAR]
         require(self.output_range in [None, *allowed], "output_range", self.output_range, f"in {', '.join(allowed)}")
 
     def to_network(self, image: Tensor) -> Tensor:
-        low, high = _RANGES[self.range]
+        low, high = RANGES[self.range]
         return self._ordered(image if self.range == "0..1" else image * (high - low) + low)
 
-    def from_network(self, result: object) -> Tensor:
+    def from_network(self, result: object, *, raw: bool = False) -> Tensor:
+        """`raw` leaves the values and the order of the channels as they are."""
         image = self._pick(result)
         if image.ndim == 3:  # depth models often leave out the channel axis
             image = image[:, None]
         require(image.ndim == 4, "The shape of the model's output", tuple(image.shape), "(B, C, H, W) or (B, H, W)")
         image = image.to(torch.promote_types(image.dtype, torch.float32))
-        low, high = _RANGES.get(self.output_range or self.range, (0, 1))
+        if raw:
+            return image
+        low, high = RANGES.get(self.output_range or self.range, (0, 1))
         return self._ordered(image if (low, high) == (0, 1) else (image - low) / (high - low))
 
-    def gives_linear_light(self, linear_input: bool) -> bool:
-        return self.output_range == LINEAR or (linear_input and self.output_range is None)
-
     def _ordered(self, image: Tensor) -> Tensor:
-        return image.flip(1) if self.bgr and image.shape[1] == 3 else image
+        channels = image.shape[1]
+        return image[:, [2, 1, 0, 3][:channels]] if self.bgr and channels in (3, 4) else image
 
     def _pick(self, result: object) -> Tensor:
         if isinstance(result, Tensor):

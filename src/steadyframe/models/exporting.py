@@ -45,16 +45,17 @@ def export(model: Model, path: Path, *, force: bool = False) -> Exported:
     require(path.suffix in _FORMATS, "The output's ending", path.suffix, f"one of {', '.join(_FORMATS)}")
     refuse_onnx(model.network, "exported again")
     check_output(path, force=force, inputs=model.files)
+    sizes = (model.geometry.fixed_input,) if model.geometry.fixed_input else _CHECKED_SIZES
     with staged(path) as draft:
         with write_errors(path):
             reloaded = _FORMATS[path.suffix](model, draft)
-        difference = max(_difference(model, reloaded, size) for size in _CHECKED_SIZES)
+        difference = max(_difference(model, reloaded, size) for size in sizes)
         if not difference <= _TOLERANCE:
             raise SteadyframeError(
                 f"The exported model differs from the original by {difference:.2g}, so {path} was not written. "
                 "Look for randomness in the model, or for code that depends on the image's size or values."
             )
-    return Exported(path, _CHECKED_SIZES, difference)
+    return Exported(path, sizes, difference)
 
 
 def _to_safetensors(model: Model, path: Path) -> nn.Module:
@@ -96,7 +97,7 @@ def _trace(model: Model) -> ExportedProgram:
             "torch.export cannot read TorchScript. Export from the model's code, as file.py:factory."
         )
     example = _input(model, _EXAMPLE_SIZE, batch=2 if model.geometry.batched else 1)
-    dynamic = {0: Dim.AUTO, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC}
+    dynamic = {0: Dim.AUTO} | ({} if model.geometry.fixed_input else {2: Dim.DYNAMIC, 3: Dim.DYNAMIC})
     return torch.export.export(model.network, (example,), dynamic_shapes=(dynamic,))
 
 
@@ -123,7 +124,7 @@ def _tracing(path: Path) -> Iterator[None]:
 
 
 def _input(model: Model, size: tuple[int, int], batch: int = 1) -> Tensor:
-    shape = (batch, model.geometry.in_channels, *map(model.geometry.padded, size))
+    shape = (batch, model.geometry.in_channels, *(model.geometry.fixed_input or map(model.geometry.padded, size)))
     return model.conventions.to_network(torch.rand(shape, generator=torch.Generator().manual_seed(0)))
 
 

@@ -41,6 +41,8 @@ def load(
     else:
         require(weights is None, "weights", str(weights), f"left out, since {model} holds its own weights")
         (network, container), files = _read_model_file(Path(model)), (Path(model),)
+    if isinstance(network, OnnxNetwork):
+        conventions = network.conventions_for(conventions)
     if weights is not None:
         container, files = read_weights(Path(weights), network.float()), (*files, Path(weights))
     elif container is None and any(p.dtype != torch.float32 for p in network.parameters()):

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from steadyframe.errors import SteadyframeError
 from steadyframe.models.conventions import Conventions
 from steadyframe.models.cpu_kernels import CpuKernels
-from steadyframe.models.probe import probe
+from steadyframe.models.geometry import Size, find_geometry
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -33,6 +33,8 @@ class Model(nn.Module):
     """Takes (B, 1 or 3, H, W) RGB in 0..1 at any size, and gives (B, C, H x scale, W x scale) on the same terms.
 
     `network` is the user's own module. `steadyframe.load` makes these, and notes in `origin` what it was given.
+    With `raw` set, the output keeps the network's own values. A network that takes one size may state it, as
+    `input_size = (height, width)`.
     """
 
     def __init__(
@@ -45,24 +47,35 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         self.network, self.conventions, self.container, self.files = network, conventions, container, files
-        self.origin = origin
+        self.origin, self.raw = origin, False
         first_filter = next((weight for weight in network.parameters() if weight.ndim == 4), None)
         likely_channels = 1 if first_filter is not None and first_filter.shape[1] == 1 else 3
         with evaluating(network):
-            self.geometry = probe(self._call_network, device_of(network), likely_channels)
+            self.geometry = find_geometry(
+                self._call_network, device_of(network), likely_channels, _stated_size(network)
+            )
 
     def forward(self, image: Tensor) -> Tensor:
         geometry, (height, width) = self.geometry, image.shape[2:]
         image = self.seen(image)
-        edge = geometry.trim
-        padding = (edge, geometry.padded(width) - width - edge, edge, geometry.padded(height) - height - edge)
-        if any(padding):
-            image = F.pad(image, padding, mode="reflect" if max(padding) < min(height, width) else "replicate")
+        if geometry.fixed_input:
+            image = _resized(image, geometry.fixed_input)
+        elif geometry.fixed_output:  # padding would shift what the output shows
+            image = _resized(image, (geometry.padded(height), geometry.padded(width)))
+        else:
+            edge = geometry.trim
+            padding = (edge, geometry.padded(width) - width - edge, edge, geometry.padded(height) - height - edge)
+            if any(padding):
+                image = F.pad(image, padding, mode="reflect" if max(padding) < min(height, width) else "replicate")
         if geometry.batched:
             output = self._call_network(image)
         else:
             output = torch.cat([self._call_network(one) for one in image.split(1)])
-        return output[..., : geometry.scaled(height), : geometry.scaled(width)]
+        size = (geometry.scaled(height), geometry.scaled(width))
+        if not geometry.fixed_output:
+            return output[..., : size[0], : size[1]]
+        whole_numbers = output.shape[1] == 1 and torch.equal(output, output.round())  # labels have nothing in between
+        return F.interpolate(output, size, mode="nearest-exact") if whole_numbers else _resized(output, size)
 
     def seen(self, image: Tensor) -> Tensor:
         """The image with the channels that the network takes: a colorizer sees luma."""
@@ -80,7 +93,7 @@ class Model(nn.Module):
         image = self.conventions.to_network(image).clone(memory_format=torch.contiguous_format)
         with CpuKernels() if image.device.type == "cpu" and not torch.compiler.is_compiling() else nullcontext():
             output = self.network(image)
-        return self.conventions.from_network(output)
+        return self.conventions.from_network(output, raw=self.raw)
 
 
 def as_model(model: nn.Module) -> Model:
@@ -115,3 +128,15 @@ def evaluating(network: nn.Module) -> Iterator[None]:
         set_training(network, modes[0][1])
         for layer, mode in modes:
             layer.training = mode
+
+
+def _stated_size(network: nn.Module) -> Size | None:
+    match getattr(network, "input_size", None):
+        case (int(height), int(width)):
+            return height, width
+    return None
+
+
+def _resized(image: Tensor, size: Size) -> Tensor:
+    shrinks = size[0] < image.shape[2] or size[1] < image.shape[3]
+    return F.interpolate(image, size, mode="bilinear", antialias=shrinks)

@@ -21,6 +21,8 @@ class Tiled:
 
     def __init__(self, model: Model, tile: int, device: torch.device) -> None:
         require(tile >= 32, "tile", tile, "32 or more")
+        is_fixed = model.geometry.fixed_output
+        require(not is_fixed, "tile", tile, "left out for a model of a fixed size, which sees each frame whole")
         self._model = model
         reach = find_reach(model, device)
         if reach is None:

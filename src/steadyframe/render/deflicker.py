@@ -5,24 +5,26 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
+from typing import TypeVar
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.filter.filter import LOOKAHEAD, smooth
 from steadyframe.filter.links import link_frames
 from steadyframe.filter.strength import DEFAULT_SMOOTH, check_smooth
-from steadyframe.image.pixels import Pixels, as_rgb
+from steadyframe.image.pixels import Pixels
+from steadyframe.kinds.choosing import check_kind
+from steadyframe.kinds.kind import Kind
+from steadyframe.kinds.light import Light
 from steadyframe.media.clip import ClipInfo
 from steadyframe.media.clips import check_clip_output, clip_writer, open_clip
 from steadyframe.media.frame import ClipFrame
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.render.pipeline import ahead
-from steadyframe.render.rendering import Rendered, render, showing
+from steadyframe.render.processed import Processed
+from steadyframe.render.rendering import Rendered, render
 from steadyframe.storage import PathLike
 
-_DARK = np.float32(0.05)
-"""Linear light is filtered as asinh(light / _DARK). Otherwise interpolation would ring around the sun."""
+Carried = TypeVar("Carried")
 
 
 def deflicker(
@@ -30,6 +32,7 @@ def deflicker(
     processed: PathLike,
     output: PathLike,
     *,
+    kind: str | None = None,
     smooth: float = DEFAULT_SMOOTH,
     codec: str | None = None,
     quality: int | None = None,
@@ -40,6 +43,7 @@ def deflicker(
     """Write `processed` without its flicker. Timing and sound come from `source`, or from `processed` if only that
     is a video. `smooth` runs from 0 (no change) to 1."""
     check_smooth(smooth)
+    check_kind(kind)
     source, processed, output = Path(source), Path(processed), Path(output)
     timed_by_source = source.is_file() or not processed.is_file()
     original = open_clip(source, fps if timed_by_source else None)
@@ -56,44 +60,42 @@ def deflicker(
         pixel_aspect=timing.pixel_aspect,
         colour=(result.info if processed.is_file() else timing).colour,
     )
+    made = Processed.probe(result, original, kind, to_folder=not output.suffix)
+    info = made.info(info)
     write = clip_writer(output, info, codec, quality)
 
-    def pairs(sources: Iterator[ClipFrame], results: Iterator[ClipFrame]) -> Iterator[tuple[Pixels, ClipFrame]]:
+    def pairs(sources: Iterator[ClipFrame], results: Iterator[ClipFrame]) -> Iterator[tuple[Pixels, Pixels, ClipFrame]]:
         for index, (before, after) in enumerate(itertools.zip_longest(sources, results)):
             if before is None or after is None:
                 short, long = (source, processed) if before is None else (processed, source)
                 raise SteadyframeError(f"{short} ends after {index} frames, but {long} goes on. Give matching clips.")
             clock = before if timed_by_source else after
-            yield before.pixels, replace(after, time_s=clock.time_s, duration_s=clock.duration_s)
+            yield before.pixels, made.read(after), replace(after, time_s=clock.time_s, duration_s=clock.duration_s)
 
     with ahead(original.frames()) as sources, ahead(result.frames()) as results:
-        frames = smoothed(pairs(sources, results), smooth, linear_source=original.info.linear, linear=info.linear)
-        return render(frames, write, info, str(output), "Filtering", on_progress)
+        steady = smoothed(pairs(sources, results), made.kind, smooth, linear_source=original.info.linear)
+        frames = (made.written(frame, output) for output, frame in steady)
+        return render(frames, write, info, made.kind, str(output), "Filtering", on_progress)
 
 
 def smoothed(
-    pairs: Iterable[tuple[Pixels, ClipFrame]], amount: float, *, linear_source: bool, linear: bool
-) -> Iterator[ClipFrame]:
-    """Takes the source's pixels and the processed frame, and gives the steadied frame."""
+    items: Iterable[tuple[Pixels, Pixels, Carried]], kind: Kind, amount: float, *, linear_source: bool
+) -> Iterator[tuple[Pixels, Carried]]:
+    """Takes each source, its output and anything else, and gives the steadied output with that."""
     if amount == 0:
-        yield from (frame for _, frame in pairs)
+        yield from ((output, carried) for _, output, carried in items)
         return
-    waiting: deque[ClipFrame] = deque()
+    waiting: deque[tuple[Pixels, Carried]] = deque()
 
     def inputs() -> Iterator[tuple[Pixels, Pixels]]:
-        channels = 0
-        for source, frame in pairs:
-            channels = channels or frame.pixels.shape[2]  # a folder may mix grey and colour files
-            pixels = as_rgb(frame.pixels) if channels == 3 else frame.pixels.mean(2, keepdims=True)
-            waiting.append(replace(frame, pixels=pixels[:0, :0].copy()))
-            yield (
-                np.arcsinh(source / _DARK) if linear_source else source,
-                np.arcsinh(pixels / _DARK) if linear else pixels,
-            )
+        for source, output, carried in items:
+            waiting.append((output, carried))
+            yield Light().to_planes(source) if linear_source else source, kind.to_planes(output)
 
     with ahead(link_frames(inputs(), linear_source=linear_source), depth=LOOKAHEAD) as linked:
-        for pixels in smooth(linked, amount):
-            yield showing(waiting.popleft(), np.sinh(pixels) * _DARK if linear else pixels)
+        for planes in smooth(linked, amount):
+            output, carried = waiting.popleft()
+            yield kind.from_planes(planes, output), carried
 
 
 def _check_match(source: ClipInfo, processed: ClipInfo) -> None:

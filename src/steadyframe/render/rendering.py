@@ -1,11 +1,11 @@
-"""The end of `run` and `deflicker`: filter if asked, and write."""
+"""The end of `run` and `deflicker`: write the frames, and report."""
 
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from steadyframe.image.pixels import Pixels, resized
+from steadyframe.kinds.kind import Kind
 from steadyframe.media.clip import ClipInfo
 from steadyframe.media.frame import ClipFrame
 from steadyframe.progress import OnProgress, Progress
@@ -19,22 +19,20 @@ class Rendered:
     width: int
     height: int
     seconds: float
+    kind: str
+    finding: str
 
     def __str__(self) -> str:
         speed = self.frames / self.seconds
-        return f"Wrote {self.frames} frames of {self.width}x{self.height} to {self.path}, at {speed:.1f} a second."
-
-
-def showing(source: ClipFrame, pixels: Pixels) -> ClipFrame:
-    """The source's time and alpha, on new pixels."""
-    alpha = None if source.alpha is None else resized(source.alpha[..., None], pixels.shape[1::-1])[..., 0]
-    return replace(source, pixels=pixels, alpha=alpha)
+        size = f"{self.width}x{self.height}"
+        return f"Wrote {self.frames} frames of {size} to {self.path}, at {speed:.1f} a second. {self.finding}"
 
 
 def render(
     frames: Iterable[ClipFrame],
     write: Callable[[Iterable[ClipFrame]], None],
     info: ClipInfo,
+    kind: Kind,
     path: str,
     task: str,
     on_progress: OnProgress,
@@ -50,4 +48,12 @@ def render(
     with ahead(frames) as ready:
         write(reported(ready))
     seconds = time.perf_counter() - start
-    return Rendered(path=path, frames=next(counter), width=info.width, height=info.height, seconds=seconds)
+    return Rendered(
+        path=path,
+        frames=next(counter),
+        width=info.width,
+        height=info.height,
+        seconds=seconds,
+        kind=kind.name,
+        finding=f"The output is {kind}.",
+    )

@@ -38,10 +38,10 @@ def read_program(path: Path) -> tuple[nn.Module, ProgramFile]:
     except (RuntimeError, KeyError, ValueError, zipfile.BadZipFile) as error:
         raise damaged from error
     inputs = [node.meta["val"] for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
-    if len(inputs) != 1 or not all(isinstance(side, torch.SymInt) for side in inputs[0].shape[-2:]):
+    if len(inputs) != 1 or getattr(inputs[0], "ndim", 0) != 4:
         shapes = " and ".join(str(tuple(getattr(value, "shape", ()))) for value in inputs)
-        raise SteadyframeError(
-            f"{path} takes only {shapes}. Export it again for one image of any size, with "
-            "dynamic_shapes=({2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC},), or use steadyframe export."
-        )
-    return program.module(), file
+        raise SteadyframeError(f"{path} takes {shapes}. Export it again for one batch of images.")
+    network, size = program.module(), tuple(inputs[0].shape[2:])
+    if not any(isinstance(side, torch.SymInt) for side in size):
+        network.input_size = size  # type: ignore[assignment]
+    return network, file

@@ -1,11 +1,16 @@
 """`.onnx` files, which can be run but not trained."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError, import_extra
+from steadyframe.models.conventions import Conventions
+
+_BYTES = "tensor(uint8)"
+_TYPES = {"tensor(float)": torch.float32, "tensor(float16)": torch.float16, _BYTES: torch.uint8}
 
 
 class OnnxNetwork(nn.Module):
@@ -20,18 +25,45 @@ class OnnxNetwork(nn.Module):
         except Exception as error:  # ONNX Runtime's errors share no other base
             raise SteadyframeError(f"{path} is damaged, or ONNX Runtime cannot load it: {error}") from error
         inputs = self._session.get_inputs()
-        if len(inputs) != 1 or all(isinstance(side, int) for side in inputs[0].shape[-2:]):
+        if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].type not in _TYPES:
+            takes = " and ".join(f"{one.type} of shape {one.shape}" for one in inputs)
             raise SteadyframeError(
-                f"{path} takes only {' and '.join(str(one.shape) for one in inputs)}. "
-                "Export it again for one image with a dynamic height and width."
+                f"{path} takes {takes}. Export it again for one batch of images, as floats or uint8."
             )
-        self._input = inputs[0]
+        self._input, shape = inputs[0], inputs[0].shape
+        self._channels_last = shape[3] in (1, 3) and shape[1] not in (1, 3)
+        self._batch = shape[0] if isinstance(shape[0], int) else None
+        size = tuple(shape[1:3] if self._channels_last else shape[2:])
+        self.input_size = size if all(isinstance(side, int) for side in size) else None
 
     def __deepcopy__(self, memo: object) -> "OnnxNetwork":
         return self
 
+    def conventions_for(self, given: Conventions) -> Conventions:
+        """Bytes in or out mean 0..255, with no need to say so."""
+        takes_bytes = self._input.type == _BYTES
+        gives_bytes = all(output.type == _BYTES for output in self._session.get_outputs())
+        output_range = given.output_range or ("0..255" if gives_bytes else given.range if takes_bytes else None)
+        return replace(given, range="0..255" if takes_bytes else given.range, output_range=output_range)
+
     def forward(self, image: Tensor) -> dict[str, Tensor]:
-        dtype = torch.float16 if self._input.type == "tensor(float16)" else torch.float32
-        values = self._session.run(None, {self._input.name: image.to("cpu", dtype).numpy()})
+        feed = image.permute(0, 2, 3, 1) if self._channels_last else image
+        feed = feed.round().clamp(0, 255) if self._input.type == _BYTES else feed
+        if len(image) == 1 and self._batch:
+            feed = feed.expand(self._batch, -1, -1, -1)
+        values = self._session.run(
+            None, {self._input.name: feed.to("cpu", _TYPES[self._input.type]).contiguous().numpy()}
+        )
         names = [output.name for output in self._session.get_outputs()]
-        return {name: torch.from_numpy(value).to(image.device) for name, value in zip(names, values, strict=True)}
+        outputs = (self._channels_first(torch.from_numpy(value).to(image.device)) for value in values)
+        return {
+            name: output[: len(image)] if output.ndim else output for name, output in zip(names, outputs, strict=True)
+        }
+
+    def _channels_first(self, output: Tensor) -> Tensor:
+        """Outputs are laid out as the input is, unless their shape plainly says otherwise."""
+        if output.ndim != 4:
+            return output
+        first, last = output.shape[1], output.shape[3]
+        is_last = last <= 4 < first or (self._channels_last and not first <= 4 < last)
+        return output.permute(0, 3, 1, 2) if is_last else output

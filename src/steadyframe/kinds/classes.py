@@ -1,0 +1,160 @@
+"""A class for each pixel: as logits, as probabilities, or as one channel of labels."""
+
+import colorsys
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyframe.errors import SteadyframeError, option
+from steadyframe.image.flow import pull
+from steadyframe.image.pixels import Pixels
+from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, ratio
+from steadyframe.kinds.evidence import Evidence
+from steadyframe.kinds.kind import Change, Kind, Layers, Sums, Swatch
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_MOST_IN_A_FRAME = 48
+_MOST_LABELS = 2**16
+_GOLDEN_TURN = 0.381966
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassesComparison(Comparison):
+    """The background is left out: `detail` is the area of the rest, and `agreement` is where either has some."""
+
+    detail_name = "labelled area"
+
+    def bounds(self, keep: float = DEFAULT_KEEP) -> list[Bound]:
+        return super().bounds(keep)[:1]  # no area can be lost without agreement
+
+
+@dataclass(frozen=True)
+class Classes(Kind):
+    name: ClassVar[str] = "classes"
+    rank: ClassVar[int] = 10
+    description: ClassVar[str] = "classes"
+
+    channels: int = 1
+    logits: bool = False
+    background: int = 0
+    """The commonest label."""
+    seen: tuple[int, ...] = ()
+    """The labels in the probed frames."""
+
+    @classmethod
+    def suits(cls, seen: Evidence) -> bool:
+        if seen.channels == 1:
+            is_a_mask = seen.range == "0..255" and seen.values.max() > 127
+            few = all(len(np.unique(output)) <= _MOST_IN_A_FRAME for output in seen.outputs)
+            varies = bool(np.ptp(seen.values))
+            return _are_labels(seen.values) and varies and few and not (is_a_mask or seen.resembles_source())
+        if seen.sums_to_one or np.abs(np.exp(seen.values.clip(None, 1)).sum(1) - 1).max() < 0.02:
+            return bool(np.ptp(seen.values, axis=0).max() > 0)
+        if seen.channels == 4:
+            alpha = seen.scaled(seen.likely_range)[:, 3]
+            return seen.likely_range is None or bool(np.abs(alpha - 0.5).max() > 0.6)
+        return seen.channels > 4
+
+    @classmethod
+    def fitted(cls, seen: Evidence) -> Self:
+        if seen.channels == 1 and not _are_labels(seen.values):
+            raise SteadyframeError(
+                f"Its one channel runs from {seen.values.min():.3g} to {seen.values.max():.3g}, but labels are "
+                f"whole numbers from 0 to {_MOST_LABELS - 1}. For one class's score, use {option('kind', 'matte')}."
+            )
+        labels, counts = np.unique(_indices(cls(seen.channels).judged(seen.values[None])), return_counts=True)
+        logits = seen.channels > 1 and not seen.sums_to_one
+        return cls(seen.channels, logits, int(labels[counts.argmax()]), tuple(labels.tolist()))
+
+    @property
+    def raw(self) -> bool:
+        return True
+
+    def judged(self, output: Pixels) -> Pixels:
+        """The labels."""
+        return output.round() if output.shape[2] == 1 else output.argmax(2)[..., None].astype(np.float32)
+
+    def change(self, earlier: Pixels, later: Pixels, flow: Pixels) -> Pixels:
+        return (later != pull(earlier, flow, cv2.INTER_NEAREST)).astype(np.float32)
+
+    def variance(self, judged: Pixels) -> float:
+        """Half the chance that two pixels differ, as a variance is half their mean square difference."""
+        return float(1 - np.square(np.bincount(_indices(judged).ravel()) / judged.size).sum()) / 2
+
+    def found(self, judged: Pixels) -> float:
+        return float(np.mean(judged != self.background))
+
+    def flicker_in_words(self, flicker: float) -> str:
+        return f"{100 * flicker:.2g}% of labels flip from frame to frame."
+
+    def likeness(self, before: Pixels, after: Pixels) -> Sums:
+        old, new = before != self.background, after != self.background
+        return np.array([np.count_nonzero(x) for x in (old, new, old | new, old & (before == after))], np.float64)
+
+    def compare(self, likeness: Sums, before: Change, after: Change) -> ClassesComparison:
+        old_area, new_area, either, same = likeness
+        reduction, area = ratio(before.mean, after.mean, 1e-6), ratio(new_area, old_area, 1)
+        return ClassesComparison(
+            net_reduction=reduction * min(area, 1),
+            flicker_reduction=reduction,
+            detail=area,
+            agreement=ratio(same, either),
+        )
+
+    def trained(self, output: "Tensor") -> "Tensor":
+        """Probabilities. True labels, as a target has them, are certain."""
+        if output.shape[1] < self.channels:
+            return (output.round() == output.new_tensor(range(self.channels))[:, None, None]).to(output.dtype)
+        return output.softmax(1) if self.logits else output
+
+    def to_planes(self, output: Pixels) -> Pixels:
+        """Probabilities, or a vote for each label."""
+        if self.channels == 1:
+            return (output.round() == np.array(self.seen)).astype(np.float32)
+        if not self.logits:
+            return output
+        odds = np.exp(output - output.max(2, keepdims=True))
+        return odds / odds.sum(2, keepdims=True)
+
+    def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
+        if self.channels == 1:
+            voted = np.array(self.seen, np.float32)[planes.argmax(2)][..., None]
+            return np.where(np.isin(output.round(), self.seen), voted, output.round())
+        shares = planes.clip(1e-9)
+        shares /= shares.sum(2, keepdims=True)
+        return np.log(shares) if self.logits else shares
+
+    @property
+    def palette(self) -> bytes:
+        return _colours()[: max(256, self.channels, max(self.seen, default=0) + 1)].tobytes()
+
+    def shown(self, output: Pixels) -> Layers:
+        labels = self.judged(output)
+        return Layers((_colours()[_indices(labels)[..., 0]] / 255).astype(np.float32), labels=labels)
+
+    def legend(self, judged: Sequence[Pixels]) -> list[Swatch]:
+        present = sorted({int(label) for labels in judged for label in np.unique(labels)})
+        return [Swatch(tuple((_colours()[label] / 255).tolist()), f"class {label}") for label in present]
+
+
+def _are_labels(values: Pixels) -> bool:
+    return bool(np.abs(values - values.round()).max() < 1e-5 and values.min() >= 0 and values.max() < _MOST_LABELS)
+
+
+def _indices(labels: Pixels) -> NDArray[np.uint16]:
+    return labels.astype(np.uint16)
+
+
+@functools.cache
+def _colours() -> NDArray[np.uint8]:
+    """Neighbouring labels lie far apart in hue. The first two are black and white, so a mask looks like one."""
+    wheel = [colorsys.hsv_to_rgb(n * _GOLDEN_TURN % 1, 0.9 - 0.35 * (n % 2), 1 - 0.2 * (n % 3)) for n in range(2, 1024)]
+    colours = np.vstack([[0, 0, 0], [1, 1, 1], np.resize(wheel, (_MOST_LABELS - 2, 3))])
+    return (255 * colours).round().astype(np.uint8)

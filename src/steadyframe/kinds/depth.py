@@ -1,0 +1,109 @@
+"""Depth, or any other map of plain values. Its unit never matters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from steadyframe.image.pixels import Pixels
+from steadyframe.kinds.comparison import DEFAULT_KEEP, TINY, Bound, Comparison, figure, ratio
+from steadyframe.kinds.evidence import Evidence
+from steadyframe.kinds.kind import Change, Kind, Layers, Sums, Swatch, correlation, moments
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_HEADROOM = 0.08
+"""At each end of the scale, for the frames that the probe did not see."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DepthComparison(Comparison):
+    offset: float = figure("offset, of the spread", "{:+.0%}")
+
+    def bounds(self, keep: float = DEFAULT_KEEP) -> list[Bound]:
+        return [
+            *super().bounds(keep),
+            Bound(f"its contrast has grown to {self.detail:.0%}", ratio(1, self.detail) - keep),
+            Bound(f"its values have moved by {abs(self.offset):.0%} of their spread", 1 - abs(self.offset) / 3 - keep),
+        ]
+
+
+@dataclass(frozen=True)
+class Depth(Kind):
+    name: ClassVar[str] = "depth"
+    rank: ClassVar[int] = 40
+    description: ClassVar[str] = "depth, or other plain values"
+    linear: ClassVar[bool] = True
+    least_bits: ClassVar[int] = 32
+
+    low: float = 0.0
+    high: float = 1.0
+    """The clip's one scale."""
+
+    @classmethod
+    def suits(cls, seen: Evidence) -> bool:
+        if seen.channels != 1:
+            return False
+        if seen.linear:
+            return True
+        if seen.likely_range and seen.resembles_source(seen.likely_range):
+            return False
+        values = seen.scaled()
+        return bool(np.mean(np.abs(values - 0.5) > 0.6) > 0.01 or np.ptp(values) < 0.2)
+
+    @classmethod
+    def fitted(cls, seen: Evidence) -> Self:
+        low, high = np.quantile(seen.values, [0.001, 0.999]).tolist()
+        headroom = _HEADROOM * (high - low or abs(high) or 1)
+        return cls(low - headroom, high + headroom)
+
+    def __str__(self) -> str:
+        return f"{self.description}, which a video shows from {self.low:.3g} (black) to {self.high:.3g} (white)"
+
+    @property
+    def raw(self) -> bool:
+        return True
+
+    def judged(self, output: Pixels) -> Pixels:
+        return (output - np.float32(self.low)) / np.float32(self.high - self.low)
+
+    def flicker(self, change: Change) -> float:
+        return change.mean / (change.variance + TINY)
+
+    def flicker_in_words(self, flicker: float) -> str:
+        return f"Its values jump by {flicker**0.5:.1%} of their spread from frame to frame."
+
+    def likeness(self, before: Pixels, after: Pixels) -> Sums:
+        return np.array([1, self.variance(before) ** 0.5, self.variance(after) ** 0.5, *moments(before, after)])
+
+    def compare(self, likeness: Sums, before: Change, after: Change) -> DepthComparison:
+        (frames, old_spread, new_spread), pooled = likeness[:3], likeness[3:]
+        reduction, contrast = ratio(before.mean, after.mean), ratio(new_spread, old_spread, 1e-6)
+        return DepthComparison(
+            net_reduction=reduction * min(contrast, 1) ** 2,
+            flicker_reduction=reduction,
+            detail=contrast,
+            agreement=correlation(pooled),
+            offset=float((pooled[2] - pooled[1]) / pooled[0] / (old_spread / frames + 1e-6)),
+        )
+
+    def trained(self, output: "Tensor") -> "Tensor":
+        return (output - self.low) / (self.high - self.low)
+
+    def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
+        return (planes * np.float32(self.high - self.low) + np.float32(self.low)).clip(output.min(), output.max())
+
+    def stored(self, output: Pixels) -> Layers:
+        return Layers(output)
+
+    def shown(self, output: Pixels) -> Layers:
+        """Grey or, for several values, the first three as red, green and blue."""
+        values = self.judged(output[..., :3]).clip(0, 1)
+        return Layers(np.dstack([values, np.full_like(values[..., :1], 0.5)]) if values.shape[2] == 2 else values)
+
+    def legend(self, judged: Sequence[Pixels]) -> list[Swatch]:
+        return [
+            Swatch((grey,) * 3, f"{self.low + grey * (self.high - self.low):.3g}") for grey in (0, 0.25, 0.5, 0.75, 1)
+        ]

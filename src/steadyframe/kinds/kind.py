@@ -1,0 +1,173 @@
+"""What every kind of output has to answer. An output is a float32 (H, W, C) array, except in `trained`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyframe.errors import SteadyframeError, option
+from steadyframe.image.flow import pull
+from steadyframe.image.pixels import Pixels
+from steadyframe.kinds.comparison import Comparison
+from steadyframe.kinds.evidence import Evidence
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Sums = NDArray[np.float64]
+"""Totals over one frame, which add up over many."""
+
+
+class Change(NamedTuple):
+    """What is left of an output's change from frame to frame once the source's motion is taken out."""
+
+    mean: float
+    variance: float
+    """Of the frames themselves."""
+    parts: Sums
+    """The kind's own split of `mean`."""
+
+
+class Layers(NamedTuple):
+    """What a file holds of one frame."""
+
+    pixels: Pixels
+    alpha: Pixels | None = None
+    labels: Pixels | None = None
+
+
+class Swatch(NamedTuple):
+    colour: tuple[float, ...]
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Kind(ABC):
+    """A subclass in a file of this folder is a kind. Its fields are what `fitted` found, as plain numbers."""
+
+    name: ClassVar[str]
+    rank: ClassVar[int]
+    """The probe takes the lowest that suits the evidence."""
+    description: ClassVar[str]
+    """Words that can follow "The output is"."""
+    linear: ClassVar[bool] = False
+    """Whether a folder holds it as floats, in EXR."""
+    least_bits: ClassVar[int] = 8
+    """For a video."""
+    has_look: ClassVar[bool] = False
+    """Whether it is looked at as a picture, whose texture may settle as long as it does not fade."""
+
+    @classmethod
+    @abstractmethod
+    def suits(cls, seen: Evidence) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def fitted(cls, seen: Evidence) -> Self:
+        """Refuses outputs that cannot be of this kind, or that contradict the options."""
+
+    def __str__(self) -> str:
+        return self.description
+
+    @property
+    def raw(self) -> bool:
+        """Whether outputs come as the network gives them, with no change of range or of channel order."""
+        return False
+
+    # Measuring
+
+    @abstractmethod
+    def judged(self, output: Pixels) -> Pixels:
+        """On the scale on which differences count. The methods below take these."""
+
+    def change(self, earlier: Pixels, later: Pixels, flow: Pixels) -> Pixels:
+        """Its mean square is the flicker."""
+        return later - pull(earlier, flow)
+
+    def parts_of(self, change: Pixels) -> Sums:
+        return np.zeros(0)
+
+    def variance(self, judged: Pixels) -> float:
+        return float(np.mean([plane.var() for plane in np.moveaxis(judged, 2, 0)]))
+
+    def found(self, judged: Pixels) -> float:
+        """The share of the frame in which the model finds something."""
+        return 1.0
+
+    def flicker(self, change: Change) -> float:
+        """The figure that is reported."""
+        return change.mean
+
+    @abstractmethod
+    def flicker_in_words(self, flicker: float) -> str: ...
+
+    @abstractmethod
+    def likeness(self, before: Pixels, after: Pixels) -> Sums: ...
+
+    @abstractmethod
+    def compare(self, likeness: Sums, before: Change, after: Change) -> Comparison: ...
+
+    # Training
+
+    @abstractmethod
+    def trained(self, output: "Tensor") -> "Tensor":
+        """A (B, C, H, W) batch on the scale on which losses count, with its gradient."""
+
+    # Filtering
+
+    def to_planes(self, output: Pixels) -> Pixels:
+        """What the filter averages."""
+        return self.judged(output)
+
+    @abstractmethod
+    def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
+        """The filtered planes as an output again. `output` is the unfiltered one."""
+
+    # Storing and showing
+
+    @property
+    def palette(self) -> bytes | None:
+        """Where a folder holds indexed PNG: RGB for each label."""
+        return None
+
+    def has_alpha(self) -> bool:
+        return False
+
+    def stored(self, output: Pixels) -> Layers:
+        """For a folder."""
+        return self.shown(output)
+
+    @abstractmethod
+    def shown(self, output: Pixels) -> Layers:
+        """For a video or a report: grey or RGB, in 0..1."""
+
+    def legend(self, judged: Sequence[Pixels]) -> list[Swatch]:
+        return []
+
+    @classmethod
+    def _require_channels(cls, seen: Evidence, allowed: tuple[int, ...], meaning: str) -> None:
+        if seen.channels not in allowed:
+            raise SteadyframeError(
+                f"The output has {seen.channels} channels, but {option('kind', cls.name)} takes {meaning}. "
+                f"{option('kind', 'depth')} takes any map of plain values."
+            )
+
+
+def total(values: Pixels) -> float:
+    return float(values.sum(dtype=np.float64))
+
+
+def moments(before: Pixels, after: Pixels) -> Sums:
+    products = (before, after, before * before, after * after, before * after)
+    return np.array([before.size, *map(total, products)])
+
+
+def correlation(moments: Sums) -> float:
+    """1 for two flat pictures, and 0 if only one is flat."""
+    before, after, before_squared, after_squared, product = moments[1:] / moments[0]
+    old, new = max(before_squared - before**2, 0), max(after_squared - after**2, 0)
+    flat = 1e-7
+    return float(np.clip((product - before * after + flat) / np.sqrt((old + flat) * (new + flat)), -1, 1))

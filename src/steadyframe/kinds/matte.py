@@ -1,0 +1,116 @@
+"""A matte or an edge map: 1 where something is, 0 where it is not, and little in between."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from steadyframe.image.pixels import Pixels, as_grey
+from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, figure, ratio
+from steadyframe.kinds.evidence import LINEAR, Evidence
+from steadyframe.kinds.kind import Change, Kind, Layers, Sums, Swatch, total
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_MOST_SOFTNESS = 1.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatteComparison(Comparison):
+    """`agreement` is the soft intersection over union."""
+
+    area: float = figure("area kept", "{:.0%}")
+    softness: float = figure("softness", "{:.2f}x")
+    """Of how much is neither 0 nor 1."""
+
+    def bounds(self, keep: float = DEFAULT_KEEP) -> list[Bound]:
+        softer = Bound(f"its edges are {self.softness:.1f} times as soft", (1 - self.softness / _MOST_SOFTNESS) / 2)
+        return [*super().bounds(keep), softer]
+
+    @property
+    def kept(self) -> str:
+        return f"{self.agreement:.0%} agreement and {self.area:.0%} of the area"
+
+
+@dataclass(frozen=True)
+class Matte(Kind):
+    name: ClassVar[str] = "matte"
+    rank: ClassVar[int] = 20
+    description: ClassVar[str] = "a matte"
+
+    channels: int = 1
+    """Two are the background and the subject. Three are a grey picture."""
+    logits: bool = False
+
+    @classmethod
+    def suits(cls, seen: Evidence) -> bool:
+        if seen.channels != 1 or seen.likely_range in (None, LINEAR) or seen.resembles_source(seen.likely_range):
+            return False
+        values = seen.scaled(seen.likely_range)
+        from_middle, peak = np.abs(values - 0.5), values.max()
+        is_empty = np.median(values) < max(peak / 20, 0.002)  # and not small values of some other kind
+        return bool(from_middle.max() < 0.75 and np.mean(from_middle > 0.35) > 0.6 and (peak > 0.85 or is_empty))
+
+    @classmethod
+    def fitted(cls, seen: Evidence) -> Self:
+        is_grey = seen.channels == 3 and np.ptp(seen.scaled(), axis=1).mean() < 0.02
+        cls._require_channels(seen, (1, 2, 3) if is_grey else (1, 2), "one, or the background and the subject")
+        if seen.channels == 2:
+            return cls(2, logits=not seen.sums_to_one)
+        if seen.values.min() < -1.5:
+            return cls(seen.channels, logits=True)
+        seen.check_range()
+        return cls(seen.channels)
+
+    @property
+    def raw(self) -> bool:
+        return self.logits or self.channels == 2
+
+    def judged(self, output: Pixels) -> Pixels:
+        if self.channels == 2:
+            output = output[..., 1:] - output[..., :1] if self.logits else output[..., 1:]
+        return (1 + np.tanh(as_grey(output) / 2)) / 2 if self.logits else as_grey(output).clip(0, 1)
+
+    def found(self, judged: Pixels) -> float:
+        return float(np.mean(judged > 0.3))
+
+    def flicker_in_words(self, flicker: float) -> str:
+        return f"The matte changes by {flicker**0.5:.1%} of full opacity from frame to frame."
+
+    def likeness(self, before: Pixels, after: Pixels) -> Sums:
+        each = ([total(matte), total(matte * (1 - matte)), float(matte.std())] for matte in (before, after))
+        return np.array([total(np.minimum(before, after)), total(np.maximum(before, after)), *next(each), *next(each)])
+
+    def compare(self, likeness: Sums, before: Change, after: Change) -> MatteComparison:
+        shared, either, old_area, old_soft, old_spread, new_area, new_soft, new_spread = likeness
+        reduction, contrast = ratio(before.mean, after.mean), ratio(new_spread, old_spread, 1e-6)
+        return MatteComparison(
+            net_reduction=reduction * min(contrast, 1) ** 2,
+            flicker_reduction=reduction,
+            detail=contrast,
+            agreement=ratio(shared, either),
+            area=ratio(new_area, old_area),
+            softness=ratio(new_soft, old_soft, 0.002 * old_area + 1e-6),
+        )
+
+    def trained(self, output: "Tensor") -> "Tensor":
+        if self.channels == 2:
+            output = output[:, 1:] - output[:, :1] if self.logits else output[:, 1:]
+        output = output.mean(1, keepdim=True)
+        return output.sigmoid() if self.logits else output.clamp(0, 1)
+
+    def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
+        matte = planes.clip(0, 1)
+        values = np.dstack([1 - matte, matte]) if self.channels == 2 else matte.repeat(self.channels, 2)
+        if not self.logits:
+            return values
+        inside = values.clip(1e-6, 1 - 1e-6)
+        return np.log(inside) if self.channels == 2 else np.log(inside / (1 - inside))
+
+    def shown(self, output: Pixels) -> Layers:
+        return Layers(self.judged(output))
+
+    def legend(self, judged: Sequence[Pixels]) -> list[Swatch]:
+        return [Swatch((grey,) * 3, meaning) for grey, meaning in [(0, "empty"), (0.5, "half"), (1, "solid")]]
