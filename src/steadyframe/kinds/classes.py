@@ -135,6 +135,11 @@ class Classes(Kind):
     def palette(self) -> bytes:
         return _colours()[: max(256, self.channels, max(self.seen, default=0) + 1)].tobytes()
 
+    def true_output(self, file: Layers, bits: int) -> Pixels:
+        return (
+            np.round(file.pixels[..., :1] * (1 if bits > 16 else 2**bits - 1)) if file.labels is None else file.labels
+        )
+
     def shown(self, output: Pixels) -> Layers:
         labels = self.judged(output)
         return Layers((_colours()[_indices(labels)[..., 0]] / 255).astype(np.float32), labels=labels)

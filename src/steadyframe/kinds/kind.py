@@ -101,6 +101,10 @@ class Kind(ABC):
         """The figure that is reported."""
         return change.mean
 
+    def colour_flicker(self, change: Change) -> float:
+        """The part of the flicker that is change of colour, not of brightness."""
+        return 0.0
+
     @abstractmethod
     def flicker_in_words(self, flicker: float) -> str: ...
 
@@ -135,6 +139,10 @@ class Kind(ABC):
 
     def has_alpha(self) -> bool:
         return False
+
+    def true_output(self, file: Layers, bits: int) -> Pixels:
+        """What the model would give, if it were right, for a target or a reference that holds this."""
+        return file.pixels
 
     def stored(self, output: Pixels) -> Layers:
         """For a folder."""

@@ -109,6 +109,10 @@ class Matte(Kind):
         inside = values.clip(1e-6, 1 - 1e-6)
         return np.log(inside) if self.channels == 2 else np.log(inside / (1 - inside))
 
+    def true_output(self, file: Layers, bits: int) -> Pixels:
+        matte = as_grey(file.pixels) if file.alpha is None else file.alpha[..., None]
+        return self.from_planes(matte, matte)
+
     def shown(self, output: Pixels) -> Layers:
         return Layers(self.judged(output))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from steadyframe.image.pixels import Pixels, blurred
+from steadyframe.image.pixels import Pixels, as_grey, as_rgb, blurred
 from steadyframe.kinds.comparison import DEFAULT_KEEP, TINY, Bound, Comparison, figure, ratio
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers, Sums, correlation, moments, total
@@ -102,6 +102,9 @@ class Picture(Kind):
         """The part that is colour, and then each band's."""
         return np.array([_energy(part) for part in (chroma(change), *_octaves(change))])
 
+    def colour_flicker(self, change: Change) -> float:
+        return float(change.parts[0])
+
     def flicker_in_words(self, flicker: float) -> str:
         return f"It changes by {255 * flicker**0.5:.1f} of 255 levels a frame, beyond the source's motion."
 
@@ -143,6 +146,11 @@ class Picture(Kind):
 
     def has_alpha(self) -> bool:
         return self.channels == 4
+
+    def true_output(self, file: Layers, bits: int) -> Pixels:
+        pixels = as_grey(file.pixels) if self.channels == 1 else as_rgb(file.pixels)
+        alpha = np.ones(pixels.shape[:2], np.float32) if file.alpha is None else file.alpha
+        return np.dstack([pixels, alpha]) if self.has_alpha() else pixels
 
     def shown(self, output: Pixels) -> Layers:
         return self._with_alpha(output[..., :3].clip(0, 1), output)
