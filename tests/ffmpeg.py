@@ -26,6 +26,18 @@ def encode(path, frames, *options, inputs=()):
     return path
 
 
+def pattern(seconds, rate=25):
+    """The arguments for an input of 96x64 in which no two frames are alike."""
+    return f"-f lavfi -i testsrc2=96x64:r={rate}:d={seconds}"
+
+
+def zero_packet(path, number, stream="v:0"):
+    packet = probe(path, "-select_streams", stream, "-show_packets")["packets"][number]
+    with path.open("r+b") as file:
+        file.seek(int(packet["pos"]) + 4 * (path.suffix == ".mkv"))  # past the block's header
+        file.write(bytes(int(packet["size"])))
+
+
 def probe(path, *options):
     command = ["ffprobe", "-v", "error", "-of", "json", "-show_streams", "-show_format", *options, str(path)]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)

@@ -82,7 +82,7 @@ def test_what_does_not_fit_is_transcoded_or_named_before_the_work(tmp_path, film
     assert warned_at_first_frame[0] == 3
     assert "(aac), so it is transcoded" in messages
     assert "subtitle track 3" in messages
-    assert [stream["codec_name"] for stream in probe(out)["streams"]] == ["vp9", "opus", "opus"]
+    assert [stream["codec_name"] for stream in probe(out)["streams"]] == ["vp9", "opus", "opus", "webvtt"]
     sound = np.frombuffer(ffmpeg("-i", out, "-map 0:a:0 -ar 8000 -f f32le -"), np.float32)
     assert len(sound) / 8000 == pytest.approx(0.6, abs=0.06)
     assert np.abs(np.fft.rfft(sound)).argmax() * 8000 / len(sound) == pytest.approx(440, abs=3)

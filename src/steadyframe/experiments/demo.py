@@ -11,10 +11,9 @@ from steadyframe.experiments.colorizer import train_colorizer
 from steadyframe.image.camera import drift
 from steadyframe.image.pixels import Pixels
 from steadyframe.image.tensors import from_batch, to_batch
-from steadyframe.media.clip import ClipInfo
+from steadyframe.media.clip import DEFAULT_RATE, ClipInfo
 from steadyframe.media.clips import clip_writer
 from steadyframe.media.frame import ClipFrame
-from steadyframe.media.frame_folder import DEFAULT_RATE
 from steadyframe.media.stills import read_still, write_png
 from steadyframe.metrics.measure import measure
 from steadyframe.metrics.measurement import Measurement

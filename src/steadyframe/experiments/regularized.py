@@ -15,7 +15,7 @@ from steadyframe.experiments.claims import exceeds, is_below, lookup, ratio_with
 from steadyframe.experiments.page import Claim, Conclusions
 from steadyframe.experiments.parts import block
 from steadyframe.losses.single_frame_loss import ImageFunction
-from steadyframe.media.frame_folder import DEFAULT_RATE
+from steadyframe.media.clip import DEFAULT_RATE
 from steadyframe.metrics.equivariance import every_kind
 from steadyframe.metrics.smoothness import FastChange, smoothness
 from steadyframe.studies import protocol

@@ -1,6 +1,6 @@
 """Between a video's code values and RGB."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,15 @@ class Colour:
     full_range: bool = False
     primaries: int = BT709
     transfer: int = BT709
+    mastering: tuple[float, ...] = ()
+    """HDR10's mastering display: x and y of red, green, blue and white, then its least and most cd/m²."""
+    light_levels: tuple[int, ...] = ()
+    """HDR10's MaxCLL and MaxFALL."""
+    icc_profile: bytes = field(default=b"", repr=False)
+
+    @property
+    def range_tag(self) -> int:
+        return FULL_RANGE if self.full_range else LIMITED_RANGE
 
     def rgb_to_codes(self, bits: int) -> NDArray[np.float64]:
         """The 3x4 affine map from RGB in 0..1 to Y, Cb and Cr. FFmpeg's own float path turns white into 0.996."""

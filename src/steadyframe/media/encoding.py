@@ -1,10 +1,13 @@
 """Choose a codec, its options and a pixel format for an output video."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from pathlib import Path
 
 from steadyframe.errors import SteadyframeError, option, require, warn
-from steadyframe.media.clip import ClipInfo
+from steadyframe.media.clip import FULL_DEPTH, PIPE, ClipInfo
+from steadyframe.media.colour import Colour
+from steadyframe.media.hdr10 import hdr10_parameters
 
 
 @dataclass(frozen=True)
@@ -19,62 +22,130 @@ class Codec:
 
 _COMMON = ("yuv420p", "yuv444p", "yuv420p10le", "yuv444p10le")
 
+# `stitchable` and `info` make every segment's header the same, whatever it shows and whichever machine made it.
 CODECS = {
-    "h264": Codec("libx264", _COMMON, 15, {"preset": "fast"}),
-    "hevc": Codec("libx265", (*_COMMON, "yuv420p12le", "yuv444p12le"), 16, {"x265-params": "log-level=none"}),
-    "vp9": Codec("libvpx-vp9", ("yuv420p", "yuv444p", "yuva420p"), 18, {"b": "0", "cpu-used": "4", "row-mt": "1"}),
+    "h264": Codec("libx264", _COMMON, 15, {"preset": "fast", "x264-params": "stitchable=1"}),
+    "hevc": Codec("libx265", (*_COMMON, "yuv420p12le", "yuv444p12le"), 16, {"x265-params": "log-level=none:info=0"}),
+    "vp9": Codec("libvpx-vp9", (*_COMMON, "yuva420p"), 18, {"b": "0", "cpu-used": "4", "row-mt": "1"}),
+    "av1": Codec("libsvtav1", ("yuv420p", "yuv420p10le"), 18, {"preset": "8"}),
     "prores": Codec("prores_ks", ("yuv422p10le", "yuv444p10le", "yuva444p10le")),
     "ffv1": Codec("ffv1", ("yuv444p", "yuva444p", "yuv444p10le", "yuva444p10le", "yuv444p16le", "yuva444p16le")),
 }
 
+
+@dataclass(frozen=True)
+class Container:
+    muxer: str
+    codecs: tuple[str, ...]
+    """The default first."""
+    with_alpha: tuple[str, ...] = ()
+    sound: str = "aac"
+    subtitles: str = "mov_text"
+    """This and `sound` are the encoders for tracks that it cannot hold as they are."""
+
+    @property
+    def is_matroska(self) -> bool:
+        return self.muxer in ("matroska", "webm")
+
+
 CONTAINERS = {
-    ".mp4": ("h264", "hevc", "vp9"),
-    ".m4v": ("h264",),
-    ".mov": ("h264", "hevc", "prores"),
-    ".mkv": ("h264", "hevc", "vp9", "prores", "ffv1"),
-    ".webm": ("vp9",),
+    ".mp4": Container("mp4", ("h264", "hevc", "vp9", "av1")),
+    ".m4v": Container("ipod", ("h264",)),
+    ".mov": Container("mov", ("h264", "hevc", "prores"), ("prores",)),
+    ".mkv": Container("matroska", tuple(CODECS), ("vp9", "prores", "ffv1"), subtitles="ass"),
+    ".webm": Container("webm", ("vp9", "av1"), ("vp9",), "libopus", "webvtt"),
 }
 
 
 @dataclass(frozen=True)
 class Encoding:
+    container: Container
     encoder: str
     layout: str
     options: dict[str, str]
+    width: int
+    pixel_aspect: Fraction
+    colour: Colour
 
 
-def choose_encoding(path: Path, info: ClipInfo, codec: str | None, quality: int | None) -> Encoding:
-    """The first choice that keeps the clip's alpha, depth and size. Whatever it cannot keep is warned of."""
-    names = CONTAINERS.get(path.suffix.lower())
-    if names is None:
+def check_encoding(path: Path, codec: str | None, quality: int | None) -> None:
+    """What can be refused without a look at the clip. No suffix means a folder."""
+    if not path.suffix:
+        for name, value in (("codec", codec), ("quality", quality)):
+            require(value is None, name, value, f"left out for a {'pipe' if path == PIPE else 'folder'}")
+        return
+    if path.suffix.lower() not in CONTAINERS:
         raise SteadyframeError(
             f"Cannot write a {path.suffix} file. End the output in {', '.join(CONTAINERS)}, "
             "or give it no suffix for a folder of frames."
         )
+    names = CONTAINERS[path.suffix.lower()].codecs
     require(codec is None or codec in names, "codec", codec, f"one of {', '.join(names)} for {path.suffix}")
-    odd = bool(info.width % 2 or info.height % 2)
+    require(quality is None or 0 <= quality <= 51, "quality", quality, "from 0 (best) to 51")
+    if codec:
+        _quality_options(codec, quality)
 
-    def losses(name: str, layout: str) -> tuple[bool, ...]:
+
+def choose_encoding(path: Path, info: ClipInfo, codec: str | None, quality: int | None) -> Encoding:
+    """The first choice that keeps the clip's alpha, depth and size. Whatever it cannot keep is warned of."""
+    check_encoding(path, codec, quality)
+    container = CONTAINERS[path.suffix.lower()]
+    name, layout = _best_fit(container, info, codec)
+    # Decoders take all ProRes for limited range, whatever its tag.
+    colour = replace(info.colour, full_range=False) if name == "prores" else info.colour
+    options = CODECS[name].options | _quality_options(name, quality)
+    for key, parameters in hdr10_parameters(name, colour).items():
+        options[key] = ":".join(filter(None, [options.get(key), parameters]))
+    width, aspect = info.width, info.pixel_aspect
+    # PyAV cannot set Matroska's display size, and only these two codecs carry it themselves.
+    if aspect != 1 and container.is_matroska and name not in ("h264", "hevc"):
+        width, aspect = round(width * aspect), Fraction(1)
+        warn(f"This format gets square pixels, so frames are stretched to {width}x{info.height} to keep their shape.")
+    _warn_of_losses(path, info, name, layout)
+    return Encoding(container, CODECS[name].encoder, layout, options, width, aspect, colour)
+
+
+def _best_fit(container: Container, info: ClipInfo, codec: str | None) -> tuple[str, str]:
+    def losses(choice: tuple[str, str]) -> tuple[bool, ...]:
+        name, layout = choice
         return (
-            odd and name in ("h264", "hevc") and "420" in layout,
-            info.alpha and "yuva" not in layout,
+            _needs_full_chroma(name, info) and "420" in layout,
+            info.alpha != ("yuva" in layout),
             _bits(layout) < min(info.bits, 10),
+            bool(info.colour.mastering or info.colour.light_levels) and name != "hevc",  # as HDR10 players expect
             info.full_chroma and "444" not in layout,
         )
 
-    choices = [(name, layout) for name in ([codec] if codec else names) for layout in CODECS[name].layouts]
-    name, layout = min(choices, key=lambda choice: losses(*choice))
+    choices = [
+        (name, layout)
+        for name in ([codec] if codec else container.codecs)
+        for layout in CODECS[name].layouts
+        if "yuva" not in layout or name in container.with_alpha
+    ]
+    best = min(choices, key=losses)
     # Depth past 10 bits is kept where the chosen codec has it, but is no reason to change codec.
-    deeper = [x for x in CODECS[name].layouts if _bits(x) >= info.bits and losses(name, x) == losses(name, layout)]
-    layout = deeper[0] if deeper else layout
+    alike = [choice for choice in choices if choice[0] == best[0] and losses(choice) == losses(best)]
+    return next((choice for choice in alike if _bits(choice[1]) >= min(info.bits, 16)), best)
 
+
+def _warn_of_losses(path: Path, info: ClipInfo, name: str, layout: str) -> None:
     if info.alpha and "yuva" not in layout:
-        warn(f"Alpha is dropped, as {name} has none. A .mov, .mkv or .webm file or a folder of frames keeps it.")
-    if _bits(layout) < info.bits and not info.linear:
+        warn(
+            f"Alpha is dropped, as {name} in {path.suffix} has none. "
+            "A .mov, .mkv or .webm file or a folder of frames keeps it."
+        )
+    if _bits(layout) < info.bits < FULL_DEPTH and not info.linear:
         warn(f"The depth falls from {info.bits} to {_bits(layout)} bits. {option('codec', 'ffv1')} in .mkv keeps it.")
-    if odd and name in ("h264", "hevc") and not info.full_chroma:
+    if _needs_full_chroma(name, info) and not info.full_chroma:
         warn(f"{info.width}x{info.height} has an odd side, so the output is 4:4:4, which some players cannot show.")
-    return Encoding(CODECS[name].encoder, layout, CODECS[name].options | _quality_options(name, quality))
+    if (info.colour.mastering or info.colour.light_levels) and name not in ("hevc", "av1"):
+        warn(f"The HDR10 mastering data and MaxCLL are dropped. {option('codec', 'hevc')} keeps them.")
+    if info.colour.icc_profile:
+        warn("The ICC profile is dropped, so colours may look different. A folder of frames keeps it.")
+
+
+def _needs_full_chroma(name: str, info: ClipInfo) -> bool:
+    return name in ("h264", "hevc") and bool(info.width % 2 or info.height % 2)
 
 
 def _quality_options(name: str, quality: int | None) -> dict[str, str]:
@@ -82,8 +153,7 @@ def _quality_options(name: str, quality: int | None) -> dict[str, str]:
     if default is None:
         require(quality is None, "quality", quality, f"left out for {name}, which has no such setting")
         return {}
-    require(quality is None or 0 <= quality <= 51, "quality", quality, "from 0 (best) to 51")
-    return {"crf": str(default if quality is None else quality)}
+    return {"crf": str(max(default if quality is None else quality, int(name == "av1")))}  # to SVT-AV1, 0 is "unset"
 
 
 def _bits(layout: str) -> int:

@@ -1,22 +1,24 @@
 """A folder of frames, read and written."""
 
-from collections.abc import Generator, Iterable
+import zlib
+from collections.abc import Generator
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
-from steadyframe.errors import SteadyframeError, some
-from steadyframe.media.clip import ClipInfo
+from steadyframe.errors import SteadyframeError
+from steadyframe.media.alpha import as_described, with_alpha_checked
+from steadyframe.media.clip import DEFAULT_RATE, ClipInfo, Source
+from steadyframe.media.exr import write_exr
 from steadyframe.media.frame import ClipFrame
-from steadyframe.media.stills import is_linear, read_still, write_exr, write_labels, write_png
-from steadyframe.storage import staged, write_errors
+from steadyframe.media.stills import colour_of_still, is_linear, read_still, write_labels, write_png
 
-DEFAULT_RATE = Fraction(25)
+_SAMPLED_BYTES = 4096
 
 
-class FrameFolder:
+class FrameFolder(Source):
     def __init__(self, folder: Path, paths: list[Path], rate: Fraction = DEFAULT_RATE) -> None:
-        self.paths = paths
+        self.paths = [path.absolute() for path in paths]
         first, bits, palette = read_still(paths[0])
         height, width = first.pixels.shape[:2]
         self.info = ClipInfo(
@@ -30,43 +32,47 @@ class FrameFolder:
             linear=is_linear(paths[0]) or bits > 16,
             palette=palette,
             alpha=first.alpha is not None,
+            emissive=first.alpha is not None and is_linear(paths[0]),
+            colour=colour_of_still(paths[0]),
         )
+        self.info = with_alpha_checked(self)
 
     def frames(self, start: int = 0) -> Generator[ClipFrame, None, None]:
         info = self.info
-        for index, path in enumerate(self.paths[start:], start):
-            frame = read_still(path).frame
+        for index in range(start, info.frames):
+            frame = read_still(self.paths[index]).frame
             height, width = frame.pixels.shape[:2]
             if (width, height) != (info.width, info.height):
                 raise SteadyframeError(
-                    f"{path} is {width}x{height}, but {self.paths[0].name} is {info.width}x{info.height}. "
+                    f"{self.paths[index]} is {width}x{height}, but {self.paths[0].name} is {info.width}x{info.height}. "
                     "The frames of a clip must have one size."
                 )
-            yield replace(frame, time_s=index / info.rate, duration_s=1 / info.rate)
+            yield as_described(replace(frame, time_s=self.time_of(index), duration_s=1 / info.rate), info)
+
+    def time_of(self, index: int) -> Fraction:
+        return index / self.info.rate
+
+    def name_of(self, index: int) -> str:
+        return self.paths[index].stem
+
+    def checksum(self, frames: range) -> int:
+        checksum = 0
+        for path in self.paths[frames.start : frames.stop]:
+            with path.open("rb") as file:
+                size = path.stat().st_size
+                file.seek(size // 2)
+                checksum = zlib.crc32(ascii((path.name, size)).encode() + file.read(_SAMPLED_BYTES), checksum)
+        return checksum
 
 
-def check_replaceable(folder: Path) -> None:
-    """Only a folder of numbered frames is ever replaced, so that --force cannot wipe someone's documents."""
-    if not folder.is_dir():
-        return
-    others = [
-        path.name
-        for path in sorted(folder.iterdir())
-        if not (path.stem.isdigit() and path.suffix in (".png", ".exr")) and path.name != ".DS_Store"
-    ]
-    if others:
-        raise SteadyframeError(f"{folder} holds more than frames ({some(others)}). Choose another output folder.")
+def frame_suffix(info: ClipInfo) -> str:
+    return ".exr" if info.linear else ".png"
 
 
-def write_frames(folder: Path, frames: Iterable[ClipFrame], info: ClipInfo) -> None:
-    digits = max(6, len(str(info.frames)))
-    with staged(folder) as draft:
-        draft.mkdir()
-        for index, frame in enumerate(frames):
-            with write_errors(folder):
-                if info.linear:
-                    write_exr(draft / f"{index:0{digits}}.exr", frame)
-                elif info.palette:
-                    write_labels(draft / f"{index:0{digits}}.png", frame, info.palette)
-                else:
-                    write_png(draft / f"{index:0{digits}}.png", frame, 8 if info.bits <= 8 else 16)
+def write_frame(path: Path, frame: ClipFrame, info: ClipInfo) -> None:
+    if info.linear:
+        write_exr(path, frame, emissive=info.emissive)
+    elif info.palette:
+        write_labels(path, frame, info.palette)
+    else:
+        write_png(path, frame, 8 if info.bits <= 8 else 16, info.colour.icc_profile)

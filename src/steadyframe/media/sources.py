@@ -48,7 +48,8 @@ def find_sources(paths: Paths) -> Files:
 def clips_and_stills(paths: Paths) -> tuple[list[Clip], list[Path]]:
     """A folder's images are a clip if its first few follow on from each other, and photographs if not."""
     images, videos = find_sources(paths)
-    clips, stills = [open_clip(video) for video in videos], []
+    clips: list[Clip] = [open_clip(video) for video in videos]
+    stills = []
     folders: dict[Path, list[Path]] = {}
     for image in images:
         folders.setdefault(image.parent, []).append(image)

@@ -2,7 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,12 +16,16 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.image.pixels import Pixels, to_integers
+from steadyframe.media.colour import Colour
+from steadyframe.media.exr import read_exr
 from steadyframe.media.frame import MAX_PIXELS, ClipFrame, check_size
 
 LINEAR_SUFFIXES = {".exr", ".hdr"}
 STILL_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", *LINEAR_SUFFIXES}
 
 Array = NDArray[Any]
+
+_PNG_HEADER_BYTES = 33
 
 _UPRIGHT: dict[int, Callable[[Array], Array]] = {  # by EXIF orientation
     2: np.fliplr,
@@ -54,52 +60,73 @@ def is_linear(path: Path) -> bool:
     return path.suffix.lower() in LINEAR_SUFFIXES
 
 
+def is_animated(path: Path) -> bool:
+    if path.suffix.lower() not in (".png", ".webp"):
+        return False
+    with _read_errors(path):
+        _check_header(path)
+        with Image.open(path) as image:
+            return getattr(image, "is_animated", False)
+
+
 def read_still(path: Path) -> Still:
     """Grey comes as one channel. Integer formats come as 0..1, and float formats as they are."""
-    try:
-        values = _read_exr(path) if path.suffix.lower() == ".exr" else _read_with_opencv(path)
-    except (OSError, RuntimeError, cv2.error) as error:
-        raise SteadyframeError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
-    pixels = np.atleast_3d(values).astype(np.float32, order="C")
-    if values.dtype.kind != "f":
-        pixels /= np.iinfo(values.dtype).max
-    elif not np.isfinite(pixels).all():
+    with _read_errors(path):
+        frame, bits = read_exr(path) if path.suffix.lower() == ".exr" else _as_frame(_read_with_opencv(path))
+        labels, palette = _read_labels(path) if path.suffix.lower() == ".png" else (None, None)
+    if bits > 8 and not all(np.isfinite(values).all() for values in (frame.pixels, frame.alpha) if values is not None):
         raise SteadyframeError(f"{path} holds NaN or infinite values. Repair or remove it.")
-    has_alpha = pixels.shape[2] in (2, 4)
-    frame = ClipFrame(pixels[..., :-1].copy(), pixels[..., -1].copy()) if has_alpha else ClipFrame(pixels)
-    labels, palette = _read_labels(path) if path.suffix.lower() == ".png" else (None, None)
-    return Still(replace(frame, labels=labels), values.itemsize * 8, palette)
+    return Still(replace(frame, labels=labels), bits, palette)
 
 
-def write_png(path: Path, frame: ClipFrame, bits: int) -> None:
+def colour_of_still(path: Path) -> Colour:
+    """With its ICC profile, if that is for RGB and says more than an untagged file would."""
+    with suppress(UnidentifiedImageError), warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        profile = image.info.get("icc_profile") or b""
+        if profile[16:20] == b"RGB " and b"sRGB" not in profile.replace(b"\0", b""):
+            return Colour(icc_profile=profile)
+    return Colour()
+
+
+def write_png(path: Path, frame: ClipFrame, bits: int, icc_profile: bytes = b"") -> None:
     planes = frame.pixels[..., ::-1]
     if frame.alpha is not None:
         planes = np.dstack([np.broadcast_to(planes, (*frame.alpha.shape, 3)), frame.alpha])
-    path.write_bytes(cv2.imencode(".png", to_integers(planes, bits))[1].tobytes())
+    content = cv2.imencode(".png", to_integers(planes, bits))[1].tobytes()
+    if icc_profile and planes.shape[2] > 1:
+        chunk = b"iCCP" + b"ICC profile\0\0" + zlib.compress(icc_profile)
+        chunk = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+        content = content[:_PNG_HEADER_BYTES] + chunk + content[_PNG_HEADER_BYTES:]
+    path.write_bytes(content)
 
 
 def write_labels(path: Path, frame: ClipFrame, palette: bytes) -> None:
     """An indexed PNG or, for more labels than that can hold, a 16-bit grey one."""
     assert frame.labels is not None
-    indexed = len(palette) <= 3 * 256
+    indexed = len(palette) <= 3 * 256 and frame.labels.max() < 256
     image = Image.fromarray(frame.labels[..., 0].astype(np.uint8 if indexed else np.uint16))
     if indexed:
         image.putpalette(palette)
     image.save(path, "PNG")
 
 
-def write_exr(path: Path, frame: ClipFrame) -> None:
-    import OpenEXR
-
-    count = frame.pixels.shape[2]
-    names = {1: "Y", 2: "UV", 3: "RGB"}.get(count) or [f"C{index:03}" for index in range(count)]
-    channels = {name: frame.pixels[..., index].copy() for index, name in enumerate(names)}
-    if frame.alpha is not None:
-        channels["A"] = frame.alpha
+@contextmanager
+def _read_errors(path: Path) -> Iterator[None]:
     try:
-        OpenEXR.File({"compression": OpenEXR.ZIP_COMPRESSION}, channels).write(str(path))
-    except RuntimeError as error:
-        raise OSError(0, str(error)) from error
+        yield
+    except (OSError, RuntimeError, cv2.error) as error:
+        if getattr(error, "code", None) == cv2.Error.StsNoMem:
+            raise
+        raise SteadyframeError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
+
+
+def _as_frame(values: Array) -> tuple[ClipFrame, int]:
+    pixels = np.atleast_3d(values).astype(np.float32, order="C")
+    if values.dtype.kind != "f":
+        pixels /= np.iinfo(values.dtype).max
+    has_alpha = pixels.shape[2] in (2, 4)
+    frame = ClipFrame(pixels[..., :-1].copy(), pixels[..., -1].copy()) if has_alpha else ClipFrame(pixels)
+    return frame, values.itemsize * 8
 
 
 def _natural_order(path: Path) -> list[list[int | str]]:
@@ -147,18 +174,3 @@ def _check_header(path: Path) -> int:
         raise SteadyframeError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Scale it down.") from None
     except UnidentifiedImageError:  # OpenCV reads more kinds of TIFF than Pillow does
         return 1
-
-
-def _read_exr(path: Path) -> Array:
-    import OpenEXR
-
-    low, high = OpenEXR.File(str(path), header_only=True).header()["dataWindow"]
-    check_size(path, *(int(side) for side in high - low + 1))
-    parts = OpenEXR.File(str(path), separate_channels=True).parts
-    if not parts:
-        raise OSError("it is damaged or cut short")
-    channels = parts[0].channels
-    colours = list("RGB") if set("RGB") <= set(channels) else [name for name in channels if name != "A"]
-    if len(colours) != 1 and colours != list("RGB"):
-        raise OSError(f"it has the channels {', '.join(channels)}, not R, G and B or a single one")
-    return np.dstack([channels[name].pixels for name in [*colours, "A"] if name in channels])

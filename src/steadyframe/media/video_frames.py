@@ -6,15 +6,60 @@ from typing import Any
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.filter import Graph
 from numpy.typing import NDArray
 
-from steadyframe.image.pixels import Pixels, as_rgb, to_integers
-from steadyframe.media.colour import FULL_RANGE, LIMITED_RANGE, Colour
+from steadyframe.image.pixels import Pixels, as_rgb
+from steadyframe.media.colour import FULL_RANGE, Colour, matrix_for
 from steadyframe.media.frame import ClipFrame
 
-_RESAMPLING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND
 _STRIP_ROWS = 48
+
+
+class Resampler:
+    """Changes the sizes and depth of a frame's planes, and nothing else. Chroma is read from where the frame says
+    that it lies, and is written in line with the left of its luma, as nearly all video has it."""
+
+    def __init__(self) -> None:
+        self._task: object = None
+
+    def __call__(self, frame: av.VideoFrame, layout: str, size: tuple[int, int], full_range: bool) -> av.VideoFrame:
+        if layout_of(frame) == (layout, size):
+            return frame
+        if self._task != (task := (layout_of(frame), layout, size, full_range)):
+            # The same tags on both sides stop FFmpeg from converting the values.
+            span, matrix = "pc" if full_range else "tv", "gbr" if is_rgb(frame.format) else "bt709"
+            tags = f"range={span}:colorspace={matrix}:color_primaries=bt709:color_trc=bt709"
+            if "422" in frame.format.name and not full_range:  # untagged as a rule, and only JPEG's lies elsewhere
+                tags += ":chroma_location=left"
+            scale = f"{size[0]}:{size[1]}:flags=bicubic+accurate_rnd:out_range={span}:out_chroma_loc=left"
+            scale += "" if is_rgb(frame.format) else ":out_color_matrix=bt709"
+            self._task, self._graph = (
+                task,
+                filter_graph(frame, ("setparams", tags), ("scale", scale), ("format", layout)),
+            )
+        self._graph.vpush(frame)
+        return self._graph.vpull()
+
+
+def filter_graph(frame: av.VideoFrame, *filters: tuple[str, str]) -> Graph:
+    """A chain of FFmpeg's filters, for frames like this one."""
+    graph = Graph()
+    graph.threads = 1
+    source = graph.add(
+        "buffer",
+        video_size=f"{frame.width}x{frame.height}",
+        pix_fmt=frame.format.name,
+        time_base="1",
+        colorspace=str(frame.colorspace),
+        range=str(frame.color_range),
+    )
+    graph.link_nodes(source, *(graph.add(*one) for one in filters), graph.add("buffersink")).configure()
+    return graph
+
+
+def layout_of(frame: av.VideoFrame) -> tuple[str, tuple[int, int]]:
+    return frame.format.name, (frame.width, frame.height)
 
 
 def bits_of(layout: av.VideoFormat) -> int:
@@ -22,43 +67,66 @@ def bits_of(layout: av.VideoFormat) -> int:
 
 
 def has_alpha(layout: av.VideoFormat) -> bool:
-    return not layout.has_palette and any(component.is_alpha for component in layout.components)
+    return layout.has_palette or any(component.is_alpha for component in layout.components)
 
 
 def is_rgb(layout: av.VideoFormat) -> bool:
     return layout.is_rgb or layout.has_palette
 
 
-def to_pixels(frame: av.VideoFrame, colour: Colour, reformatter: VideoReformatter) -> tuple[Pixels, Pixels | None]:
-    """RGB in 0..1 and alpha, turned as the frame's display matrix asks."""
-    alpha, bits = has_alpha(frame.format), 8 if bits_of(frame.format) <= 8 else 16
-    top = 2**bits - 1
+def colour_of(frame: av.VideoFrame) -> Colour:
+    grey = frame.format.name.startswith(("gray", "ya", "mono"))
+    full_range = frame.color_range == FULL_RANGE or (grey and not frame.color_range)
+    return Colour(
+        matrix=matrix_for(frame.colorspace, frame.width, frame.height),
+        full_range=full_range and not is_rgb(frame.format),
+        primaries=frame.color_primaries,
+        transfer=frame.color_trc,
+    )
+
+
+def to_pixels(frame: av.VideoFrame, size: tuple[int, int], resample: Resampler) -> tuple[Pixels, Pixels | None]:
+    """RGB in 0..1 and alpha, at this width and height, turned as the frame's display matrix asks."""
+    alpha, bits, colour = has_alpha(frame.format), 8 if bits_of(frame.format) <= 8 else 16, colour_of(frame)
+    top, turn = 2**bits - 1, _display_matrix(frame)
     if is_rgb(frame.format):
         layout, matrix = ("gbrap" if alpha else "gbrp"), np.eye(3)[[2, 0, 1]] / top
     else:
         layout, matrix = ("yuva444p" if alpha else "yuv444p"), colour.codes_to_rgb(bits)
-    planes = _planes(_resample(frame, layout + ("16le" if bits > 8 else ""), colour, reformatter))
-    rgb = np.empty((frame.height, frame.width, 3), np.float32)
-    for rows in _strips(frame.height):
+    width, height = size[::-1] if swaps_axes(frame) else size
+    layout += "16le" if bits > 8 else ""
+    planes = planes_of(resample(frame, layout, (width, height), colour.full_range or is_rgb(frame.format)))
+    rgb = np.empty((height, width, 3), np.float32)
+    for rows in _strips(height):
         codes = cv2.merge([plane[rows] for plane in planes[:3]]).astype(np.float32)
         np.clip(cv2.transform(codes, matrix), 0, 1, out=rgb[rows])
-    return _upright(rgb, frame), _upright(planes[3] / np.float32(top), frame) if alpha else None
+    return _upright(rgb, turn), _upright(planes[3] / np.float32(top), turn) if alpha else None
 
 
 def from_pixels(
-    frame: ClipFrame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int
+    frame: ClipFrame, layout: av.VideoFormat, colour: Colour, resample: Resampler, width: int
 ) -> av.VideoFrame:
     bits, rgb = bits_of(layout), as_rgb(frame.pixels)
     full_chroma = ("yuva444p" if has_alpha(layout) else "yuv444p") + (f"{bits}le" if bits > 8 else "")
     video_frame = av.VideoFrame(rgb.shape[1], rgb.shape[0], full_chroma)
-    planes, rounding = _planes(video_frame), colour.rgb_to_codes(bits) + np.array([0, 0, 0, 0.5])
+    planes, rounding = planes_of(video_frame), colour.rgb_to_codes(bits) + np.array([0, 0, 0, 0.5])
     for rows in _strips(len(rgb)):
         codes = np.clip(cv2.transform(np.clip(rgb[rows], 0, 1), rounding), 0, 2**bits - 1)
         for plane, values in zip(planes[:3], cv2.split(codes.astype(planes[0].dtype)), strict=True):
             plane[rows] = values
     if has_alpha(layout):
-        planes[3][:] = 2**bits - 1 if frame.alpha is None else to_integers(frame.alpha, bits)
-    return _resample(video_frame, layout.name, colour, reformatter, width)
+        planes[3][:] = 2**bits - 1 if frame.alpha is None else np.clip(frame.alpha, 0, 1) * (2**bits - 1) + 0.5
+    converted = resample(video_frame, layout.name, (width, len(rgb)), colour.full_range)
+    # Some encoders take the tags from each frame.
+    converted.colorspace, converted.color_range = colour.matrix, colour.range_tag
+    converted.color_primaries, converted.color_trc = colour.primaries, colour.transfer
+    return converted
+
+
+def planes_of(frame: av.VideoFrame) -> list[NDArray[Any]]:
+    dtype = np.uint8 if bits_of(frame.format) == 8 else np.uint16
+    planes: Sequence[Any] = frame.planes  # buffers, though PyAV's annotations do not say so
+    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in planes]
 
 
 def swaps_axes(frame: av.VideoFrame) -> bool:
@@ -71,29 +139,12 @@ def _display_matrix(frame: av.VideoFrame) -> NDArray[Any]:
     return np.eye(2) if side_data is None else np.frombuffer(bytes(side_data), np.int32).reshape(3, 3)[:2, :2]
 
 
-def _upright(pixels: NDArray[Any], frame: av.VideoFrame) -> Pixels:
-    matrix = _display_matrix(frame)
-    if swaps_axes(frame):
+def _upright(pixels: NDArray[Any], matrix: NDArray[Any]) -> Pixels:
+    if abs(matrix[0, 1]) > abs(matrix[0, 0]):
         pixels, matrix = pixels.swapaxes(0, 1), matrix[::-1]
     return np.ascontiguousarray(pixels[:: -1 if matrix[1, 1] < 0 else 1, :: -1 if matrix[0, 0] < 0 else 1])
-
-
-def _resample(
-    frame: av.VideoFrame, layout: str, colour: Colour, reformatter: VideoReformatter, width: int | None = None
-) -> av.VideoFrame:
-    """Change the planes' sizes and depth alone. One range on both sides stops FFmpeg from rescaling the values."""
-    same_range = FULL_RANGE if colour.full_range or is_rgb(frame.format) else LIMITED_RANGE
-    return reformatter.reformat(
-        frame, width, format=layout, src_color_range=same_range, dst_color_range=same_range, interpolation=_RESAMPLING
-    )
 
 
 def _strips(height: int) -> list[slice]:
     """A strip stays in the cache through several passes, and a whole frame does not."""
     return [slice(top, top + _STRIP_ROWS) for top in range(0, height, _STRIP_ROWS)]
-
-
-def _planes(frame: av.VideoFrame) -> list[NDArray[Any]]:
-    dtype = np.uint8 if bits_of(frame.format) == 8 else np.uint16
-    planes: Sequence[Any] = frame.planes  # buffers, though PyAV's annotations do not say so
-    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in planes]

@@ -1,150 +1,108 @@
 """Read a video file."""
 
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
 from pathlib import Path
 
-import av
-from av.container import InputContainer
-from av.stream import Disposition
-from av.video.reformatter import VideoReformatter
-
-from steadyframe.errors import SteadyframeError, warn
+from steadyframe.errors import SteadyframeError, some, warn
 from steadyframe.image.pixels import Pixels
-from steadyframe.media import video_frames
-from steadyframe.media.clip import ClipInfo
-from steadyframe.media.colour import FULL_RANGE, Colour, matrix_for
-from steadyframe.media.frame import MAX_PIXELS, ClipFrame, check_size
-from steadyframe.media.frame_folder import DEFAULT_RATE
+from steadyframe.media.alpha import as_described, with_alpha_checked
+from steadyframe.media.clip import Source
+from steadyframe.media.containers import is_broadcast, open_video
+from steadyframe.media.decoding import Decoded, decode, keyframes_for
+from steadyframe.media.deinterlacing import Numbered, progressive
+from steadyframe.media.description import describe, not_carried, rate_of
+from steadyframe.media.excerpt import Excerpt
+from steadyframe.media.frame import ClipFrame
+from steadyframe.media.timeline import timeline_of
+from steadyframe.media.times import clock
+from steadyframe.media.video_frames import Resampler, to_pixels
+from steadyframe.media.video_scan import scan
 
-_END_TOLERANCE_S = 0.25
+_ONE_FAULT_S = 2
 
 
-class VideoFile:
-    """Opening reads every packet without decoding it, which counts the frames and finds a truncated file early."""
+class VideoFile(Source):
+    """Its times begin at zero, with the first picture or the first sound. It holds no open file, and can be pickled."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        with self._open() as (container, stream):
-            count, self._span = _scan(container, stream, path)
-        with self._open() as (container, stream):
-            first = next(_decode(container, stream), None)
-            if first is None:
-                raise SteadyframeError(f"{path} holds no frame that can be decoded. Check that it plays.")
-            self.info = _describe(path, stream, first, count)
-        if first.interlaced_frame:
-            warn(f"{path} is interlaced, and its combing looks like flicker. Deinterlace it first (ffmpeg -vf bwdif).")
+        self.path, self._file, self._scan = path, path.absolute(), scan(path)
+        packets, empty = self._scan.packets, SteadyframeError(f"{path} holds no frame that can be decoded.")
+        if not packets["shown"].any():
+            raise empty
+        with open_video(path) as (container, stream):
+            time_base = Fraction(stream.time_base or 1 / rate_of(stream))
+            timeline = timeline_of(packets, time_base, rate_of(stream), broadcast=is_broadcast(container))
+            with closing(decode(path, packets, timeline.indices, 0)) as frames:
+                if (first := next(frames, None)) is None:
+                    raise empty
+            timeline = timeline.without_first(first.number)  # a cut may open on frames that need what was cut away
+            sounds_s = [(one.start_time or 0) * (one.time_base or 0) for one in container.streams.audio]
+            zero = min([int(timeline.ticks[0]), *(max(0, round(start_s / time_base)) for start_s in sounds_s)])
+            self.timeline = timeline.shifted(-zero)
+            self.info = describe(path, stream, first.frame, len(timeline))
+        self.not_carried = not_carried(first.frame)
+        self.info = with_alpha_checked(self)
+        if first.number and timeline.indices[0] < 0:  # and not just the B-frames that lead up to the first packet's
+            warn(f"The first {first.number} frames of {path} cannot be decoded, and are left out.")
+        if places := sorted({timeline.gap_near(packet) for packet in self._scan.skips}):
+            times = some((clock(self.time_of(index)) for index in places), 10)
+            warn(f"{path} is damaged at {times}. Frames or sound may be missing there.")
 
     def frames(self, start: int = 0) -> Generator[ClipFrame, None, None]:
-        info, reformatter = self.info, VideoReformatter()
-        time, duration = Fraction(-(10**9)), Fraction(0)
-        with self._open() as (container, stream):
-            for index, frame in enumerate(_decode(container, stream)):
-                stamp = frame.best_effort_timestamp
-                if stamp is not None and stamp * info.time_base > time:
-                    time = stamp * info.time_base
-                else:  # raw streams have no times, and damaged ones repeat them
-                    time = time + duration if index else Fraction(0)
-                duration = frame.duration * info.time_base or 1 / info.rate
-                if index < start:
-                    continue
-                pixels, alpha = video_frames.to_pixels(frame, info.colour, reformatter)
-                if pixels.shape[:2] != (info.height, info.width):
-                    raise SteadyframeError(f"{self.path} changes size at frame {index}. Split it there, or scale it.")
-                yield ClipFrame(pixels, alpha, time, duration)
-
-    def frame_near(self, share: float) -> Pixels:
-        """The first frame that lies `share` of the way through the video, or later."""
-        start, end = self._span
-        target = int(start + share * (end - start))
-        with self._open() as (container, stream):
-            if end > start:
-                container.seek(target, stream=stream)
-            found = None
-            for found in _decode(container, stream):
-                if (found.pts or 0) >= target:
-                    break
-            if found is None:
-                raise SteadyframeError(f"{self.path} has no frame that can be decoded {share:.0%} of the way in.")
-            return video_frames.to_pixels(found, self.info.colour, VideoReformatter())[0]
+        with self.reading() as frame_at:
+            yield from map(frame_at, range(start, self.info.frames))
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-        try:
-            with open_container(self.path) as container:
-                streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
-                if not streams or container.format.name == "tty":  # FFmpeg would render a text file as a terminal
-                    raise SteadyframeError(f"{self.path} has no video stream. Give a video or a folder of frames.")
-                if streams[0].codec_context is None:
-                    raise SteadyframeError(f"{self.path} uses a codec that FFmpeg cannot decode. Convert it first.")
-                check_size(self.path, streams[0].width, streams[0].height)
-                yield container, streams[0]
-        except av.FFmpegError as error:
-            raise SteadyframeError(
-                f"{self.path} is not a video, or is damaged or truncated ({error.strerror}). Check that it plays."
-            ) from error
+    def reading(self) -> Iterator[Callable[[int], ClipFrame]]:
+        info, resample, packets, indices = self.info, Resampler(), self._scan.packets, self.timeline.indices
+        frames: Iterator[Numbered] = iter(())
+        place = info.frames
 
+        def frame_at(index: int) -> ClipFrame:
+            nonlocal frames, place
+            if index <= place or (index > place + 1 and self._keyframe_for(index) > place):
+                decoder.close()
+                decoded = decode(self._file, packets, indices, max(0, index - 1))  # for deinterlacing
+                frames = progressive(self._with_damage_named(decoder.enter_context(closing(decoded))), self.path)
+            place, frame = next((one for one in frames if one[0] >= index), (index, None))
+            if frame is None:
+                raise SteadyframeError(f"{self.path} has changed since it was opened. Run the command again.")
+            time = self.time_of(index)
+            pixels, alpha = to_pixels(frame, (info.width, info.height), resample)
+            return as_described(ClipFrame(pixels, alpha, time, self.time_of(index + 1) - time), info)
 
-def open_container(path: Path) -> InputContainer:
-    # An absolute path is never taken for a URL. Opening may decode a frame, so the limit applies there too.
-    return av.open(str(path.absolute()), options={"max_pixels": str(2 * MAX_PIXELS)}, metadata_errors="replace")
+        with ExitStack() as decoder:
+            yield frame_at
 
+    def frame_near(self, share: float) -> Pixels:
+        """The frame that lies `share` of the way through the video."""
+        with closing(self.frames(round(share * (self.info.frames - 1)))) as frames:
+            return next(frames).pixels
 
-def _decode(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-    decoder = stream.codec_context
-    if decoder.name == "vp9" and "1" in (stream.metadata.get("alpha_mode"), stream.metadata.get("ALPHA_MODE")):
-        decoder = av.CodecContext.create("libvpx-vp9", "r")  # FFmpeg's own VP9 decoder drops alpha
-    for packet in container.demux(stream):
-        yield from decoder.decode(packet)
+    def time_of(self, index: int) -> Fraction:
+        return int(self.timeline.ticks[index]) * self.info.time_base
 
+    def checksum(self, frames: range) -> int:
+        return self._scan.checksum
 
-def _scan(container: InputContainer, stream: av.VideoStream, path: Path) -> tuple[int, tuple[int, int]]:
-    """The number of frames, and the first and last of their timestamps."""
-    count, first, last, end_s, cut_short = 0, 2**62, 0, 0.0, False
-    for packet in container.demux():
-        if not packet.size:
-            continue
-        cut_short = packet.is_corrupt
-        stamp = packet.dts if packet.pts is None else packet.pts
-        if stamp is not None:
-            end_s = max(end_s, float((stamp + (packet.duration or 0)) * packet.time_base))
-        if packet.stream.index == stream.index and not packet.is_discard:
-            count += 1
-            first, last = min(first, stamp or 0), max(last, stamp or 0)
-    declared_s = (container.duration or 0) / av.time_base
-    tolerance_s = max(_END_TOLERANCE_S, 2 * end_s / max(count, 1))
-    if cut_short or 0 < end_s < declared_s - tolerance_s:
-        raise SteadyframeError(
-            f"{path} is truncated: it ends at {end_s:.2f} s of {declared_s:.2f} s. Copy or download it again, "
-            "or keep what is there with: ffmpeg -i FILE -c copy NEW_FILE"
-        )
-    return count, (min(first, last), last)
+    def excerpt(self, first: int, stop: int) -> Excerpt:
+        """What plays with these frames. Sound before the clip's first frame, or after its last, is part of it."""
+        start_s = self.time_of(first) if first else 0
+        offsets_s = tuple(offset * self.info.time_base - start_s for offset in self.timeline.offsets)
+        return Excerpt(self._file, offsets_s, first, self.time_of(stop) - start_s if stop < self.info.frames else None)
 
+    def _keyframe_for(self, index: int) -> int:
+        indices = self.timeline.indices
+        return int(indices[keyframes_for(index, self._scan.packets, indices)].max(initial=0))
 
-def _describe(path: Path, stream: av.VideoStream, first: av.VideoFrame, count: int) -> ClipInfo:
-    layout, aspect = first.format, Fraction(stream.sample_aspect_ratio or 1)
-    turned = video_frames.swaps_axes(first)
-    rate = Fraction(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
-    grey = layout.name.startswith(("gray", "ya", "mono"))
-    colour = Colour(
-        matrix=matrix_for(first.colorspace, first.width, first.height),
-        full_range=not video_frames.is_rgb(layout)
-        and (first.color_range == FULL_RANGE or (grey and not first.color_range)),
-        primaries=first.color_primaries,
-        transfer=first.color_trc,
-    )
-    return ClipInfo(
-        path=path,
-        frames=count,
-        width=first.height if turned else first.width,
-        height=first.width if turned else first.height,
-        rate=rate,
-        time_base=Fraction(stream.time_base or 1 / rate),
-        bits=video_frames.bits_of(layout),
-        alpha=video_frames.has_alpha(layout),
-        full_chroma=layout.name.startswith(("yuv444", "yuvj444", "yuva444")),
-        sound=bool(stream.container.streams.audio),
-        pixel_aspect=1 / aspect if turned else aspect,
-        colour=colour,
-    )
+    def _with_damage_named(self, decoded: Iterator[Decoded]) -> Iterator[Numbered]:
+        last_s = None
+        for one in decoded:
+            if one.damaged:
+                time_s = self.time_of(one.number)
+                if last_s is None or time_s > last_s + _ONE_FAULT_S:
+                    warn(f"{self.path} is damaged at {clock(time_s)}. Where a frame is lost, the one before is held.")
+                last_s = time_s
+            yield one.number, one.frame

@@ -1,105 +1,53 @@
-"""Write a video file with its source's timing, colour tags and sound."""
+"""Encode pictures into a segment: a Matroska file of evenly spaced frames, which get their true times when joined."""
 
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
-from fractions import Fraction
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import av
 from av.container import OutputContainer
-from av.video.reformatter import VideoReformatter
 
-from steadyframe.errors import SteadyframeError, warn
-from steadyframe.image.pixels import linear_to_srgb
 from steadyframe.media.clip import ClipInfo
-from steadyframe.media.colour import FULL_RANGE, LIMITED_RANGE
 from steadyframe.media.encoding import Encoding
 from steadyframe.media.frame import ClipFrame
-from steadyframe.media.other_tracks import OtherTracks
-from steadyframe.media.video_frames import from_pixels
-from steadyframe.media.video_reader import open_container
-from steadyframe.storage import staged
+from steadyframe.media.video_frames import Resampler, from_pixels
+
+os.environ.setdefault("SVT_LOG", "0")  # or the AV1 encoder prints a page for every segment
 
 
-def write_video(path: Path, frames: Iterable[ClipFrame], info: ClipInfo, encoding: Encoding) -> None:
-    """`info` describes the frames, and its `path` is where sound and subtitles come from."""
-    if info.linear:
-        warn(f"Linear light is clipped at 1 and shown as sRGB in {path.name}. A folder of frames keeps it, as EXR.")
-    with staged(path) as draft, ExitStack() as stack:
-        with _ffmpeg_errors(path):
-            output = av.open(str(draft), "w")
-            stack.callback(_abandon, output)
-            pictures = _PictureTrack(output, info, encoding)
-            source = stack.enter_context(open_container(info.path)) if info.path.is_file() else None
-            others = source and OtherTracks(source, output, path)
-            output.start_encoding()
-        for frame in frames:
-            with _ffmpeg_errors(path):
-                if others:
-                    others.copy_until(frame.time_s)
-                pictures.write(frame)
-        with _ffmpeg_errors(path):
-            pictures.write(None)
-            if others:
-                others.copy_until(None)
-            output.close()
+def write_segment(path: Path, frames: Iterable[ClipFrame], info: ClipInfo, encoding: Encoding) -> None:
+    layout, resample = av.VideoFormat(encoding.layout), Resampler()
+    with open_output(path, "matroska") as output:
+        stream = add_pictures(output, info, encoding)
+        for index, frame in enumerate(frames):
+            converted = from_pixels(frame, layout, encoding.colour, resample, encoding.width)
+            converted.time_base, converted.pts = 1 / info.rate, index
+            output.mux(stream.encode(converted))
+        output.mux(stream.encode(None))
 
 
-class _PictureTrack:
-    def __init__(self, output: OutputContainer, info: ClipInfo, encoding: Encoding) -> None:
-        self._output, self._info = output, info
-        self._layout, self._reformatter = av.VideoFormat(encoding.layout), VideoReformatter()
-        self._durations: dict[int, int] = {}
-        stream = output.add_stream(encoding.encoder, info.rate, encoding.options, time_base=info.time_base)
-        assert isinstance(stream, av.VideoStream)
-        width, aspect = info.width, info.pixel_aspect
-        # PyAV cannot set Matroska's display size, and only these two codecs carry it themselves.
-        if aspect != 1 and output.format.name in ("matroska", "webm") and not encoding.encoder.startswith("libx26"):
-            width, aspect = round(width * aspect), Fraction(1)
-            warn(
-                f"This format gets square pixels, so frames are stretched to {width}x{info.height} to keep their shape."
-            )
-        self._stream, encoder = stream, stream.codec_context
-        encoder.width, encoder.height, encoder.pix_fmt = width, info.height, encoding.layout
-        encoder.time_base = info.time_base
-        encoder.sample_aspect_ratio = aspect
-        encoder.colorspace = info.colour.matrix
-        encoder.color_range = FULL_RANGE if info.colour.full_range else LIMITED_RANGE
-        encoder.color_primaries, encoder.color_trc = info.colour.primaries, info.colour.transfer
-        encoder.thread_type = "AUTO"
-        if encoding.encoder == "libx265" and "mp4" in output.format.name:
-            encoder.codec_tag = "hvc1"  # Apple's players take no other
-
-    def write(self, frame: ClipFrame | None) -> None:
-        """None flushes the encoder."""
-        for packet in self._stream.encode(self._convert(frame) if frame else None):
-            # Encoders forget durations, and the last one decides how long the video is.
-            packet.duration = self._durations.pop(packet.pts or 0, 0)
-            self._output.mux(packet)
-
-    def _convert(self, frame: ClipFrame) -> av.VideoFrame:
-        if self._info.linear:
-            frame = replace(frame, pixels=linear_to_srgb(frame.pixels))
-        converted = from_pixels(frame, self._layout, self._info.colour, self._reformatter, self._stream.width)
-        converted.time_base, converted.pts = self._info.time_base, self._ticks(frame.time_s)
-        self._durations[converted.pts] = self._ticks(frame.duration_s)
-        return converted
-
-    def _ticks(self, seconds: Fraction) -> int:
-        return round(seconds / self._info.time_base)
+def add_pictures(output: OutputContainer, info: ClipInfo, encoding: Encoding) -> av.VideoStream:
+    options = encoding.options | {"chroma_sample_location": "left"}
+    stream = output.add_stream(encoding.encoder, info.rate, options, time_base=1 / info.rate)
+    assert isinstance(stream, av.VideoStream)
+    encoder, colour = stream.codec_context, encoding.colour
+    encoder.width, encoder.height, encoder.pix_fmt = encoding.width, info.height, encoding.layout
+    encoder.sample_aspect_ratio = encoding.pixel_aspect
+    encoder.colorspace, encoder.color_range = colour.matrix, colour.range_tag
+    encoder.color_primaries, encoder.color_trc = colour.primaries, colour.transfer
+    encoder.thread_type = "AUTO"
+    if encoding.encoder == "libx265" and output.format.name != "matroska":
+        encoder.codec_tag = "hvc1"  # Apple's players take no other
+    return stream
 
 
 @contextmanager
-def _ffmpeg_errors(path: Path) -> Iterator[None]:
+def open_output(path: Path, muxer: str) -> Iterator[OutputContainer]:
+    output = av.open(str(path.absolute()), "w", muxer)
     try:
-        yield
-    except av.FFmpegError as error:
-        advice = "Free some space or choose another place" if isinstance(error, OSError) else "Try a .mkv output"
-        raise SteadyframeError(f"Could not write {path}: {error.strerror}. {advice}.") from error
-
-
-def _abandon(output: OutputContainer) -> None:
-    """Close a file that may be broken, without hiding the error that broke it."""
-    with suppress(av.FFmpegError):
+        yield output
         output.close()
+    finally:
+        with suppress(av.FFmpegError):  # a broken file fails to close too, which must not hide what broke it
+            output.close()

@@ -1,0 +1,121 @@
+"""Decode a video from any frame on, through whatever damage it has."""
+
+import itertools
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from steadyframe.media.containers import Packet, is_broadcast, is_end_marker, open_video, read_errors
+from steadyframe.media.timeline import MOST_REORDERED, NO_TIME, Integers, Packets
+
+_MOST_IN_REPEAT = 8
+"""Bytes in a packet that only says "the same again", as those of Theora and MPEG-4 can."""
+
+
+class Decoded(NamedTuple):
+    number: int
+    frame: av.VideoFrame
+    damaged: bool
+
+
+def decode(path: Path, packets: Packets, indices: Integers, start: int) -> Generator[Decoded, None, None]:
+    """A frame for every index from `start` on, or from the first that has one. One that is lost repeats the last."""
+    keys, back = keyframes_for(start, packets, indices), 1
+    while True:
+        key = int(keys[-back]) if back <= len(keys) else 0
+        with open_video(path) as (container, stream), read_errors(path):
+            found = _packets_from(key, container, stream, packets)
+            frames = _in_order(_decoder_for(stream), found, indices)
+            with closing(frames):
+                first = next(frames, None)
+                if key == 0 or (first and first.number <= start):
+                    yield from (one for one in itertools.chain([first], frames) if one and one.number >= start)
+                    return
+        back *= 2  # that keyframe was damaged or falsely marked, or the demuxer could not find it
+
+
+def keyframes_for(start: int, packets: Packets, indices: Integers) -> Integers:
+    """The packets from which decoding gives the frame at `start`."""
+    margin = 0 if packets["key"].all() else MOST_REORDERED  # frames just after a keyframe may need the one before it
+    usable = (packets["key"] == 1) & (packets["position"] != NO_TIME)
+    return np.flatnonzero(usable & (indices >= 0) & (indices <= start - margin))
+
+
+def _packets_from(
+    key: int, container: InputContainer, stream: av.VideoStream, known: Packets
+) -> Iterator[tuple[int, Packet]]:
+    """The packets from this one on, with their places in the file. None if the demuxer seeks past it."""
+    pts, dts, position, size = (int(known[name][key]) for name in ("pts", "dts", "position", "size"))
+    if key and (is_broadcast(container) or pts == dts == NO_TIME):
+        earlier = known["position"][: max(0, key - 2)]  # for the parser to find its footing
+        container.seek(int(earlier.max(initial=0)), unsupported_byte_offset=True)
+    elif key:
+        container.seek(dts if pts == NO_TIME else pts, stream=stream)
+    packets = (packet for packet in container.demux(stream) if not is_end_marker(packet))
+    first = next((packet for packet in packets if not key or (packet.pos or 0) >= position), None)
+    if first is not None and (not key or (first.pos, first.size) == (position, size)):
+        yield from zip(range(key, len(known)), itertools.chain([first], packets), strict=False)
+
+
+def _decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:
+    with_alpha = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(stream.codec_context.name)  # FFmpeg's own drop it
+    if with_alpha and "1" in (stream.metadata.get("alpha_mode"), stream.metadata.get("ALPHA_MODE")):
+        decoder = av.CodecContext.create(with_alpha, "r")
+        assert isinstance(decoder, av.VideoCodecContext)
+        for tag in ("colorspace", "color_range", "color_primaries", "color_trc"):
+            setattr(decoder, tag, getattr(stream.codec_context, tag))
+        return decoder
+    return stream.codec_context
+
+
+def _in_order(
+    decoder: av.VideoCodecContext, packets: Iterator[tuple[int, Packet]], indices: Integers
+) -> Generator[Decoded, None, None]:
+    """The decoder's order is the true one, even where the times are wrong. So frames are numbered as they come, and
+    the index that each brings from its packet serves only to show which are missing."""
+    repeats: set[int] = set()
+    decoded = _frames_of(decoder, packets, indices, repeats)
+    last = next(decoded, None)
+    if last is None:
+        return
+    waiting, arrived = deque([last]), {last.pts}
+    for index in range(last.pts or 0, indices.max() + 1):
+        while index not in arrived and len(waiting) <= MOST_REORDERED:
+            if (frame := next(decoded, None)) is None:
+                break
+            if (frame.pts or 0) >= index and frame.pts not in arrived:
+                waiting.append(frame)
+                arrived.add(frame.pts)
+        if index in arrived:
+            arrived.remove(index)
+            last = waiting.popleft()
+            yield Decoded(index, last, last.is_corrupt)
+        else:
+            yield Decoded(index, last, index not in repeats)
+        repeats.discard(index)
+
+
+def _frames_of(
+    decoder: av.VideoCodecContext, packets: Iterator[tuple[int, Packet]], indices: Integers, repeats: set[int]
+) -> Iterator[av.VideoFrame]:
+    """Frames with their index as `pts`. The indices of packets that may be mere repeats go into `repeats`."""
+    for place, packet in itertools.chain(packets, [(0, None)]):
+        if packet is not None:
+            packet.pts = packet.dts = int(indices[place])
+            if packet.size <= _MOST_IN_REPEAT:
+                repeats.add(packet.pts)
+            if not packet.size:  # it would tell the decoder that the stream has ended
+                continue
+        try:
+            frames = decoder.decode(packet)
+        except MemoryError:
+            raise
+        except av.FFmpegError:  # its frame will be missed, and named then
+            continue
+        yield from (frame for frame in frames if frame.pts is not None and frame.pts >= 0)

@@ -1,0 +1,90 @@
+"""Join segments of pictures, without encoding them again, and weave in the other tracks."""
+
+import heapq
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.media.clip import ClipInfo
+from steadyframe.media.containers import Packet, open_video, read_errors
+from steadyframe.media.encoding import Encoding
+from steadyframe.media.excerpt import Excerpt
+from steadyframe.media.other_tracks import OtherTracks, Routes
+from steadyframe.media.tags import copy_tags
+from steadyframe.media.video_writer import add_pictures, open_output
+
+_B_FRAME_DELAY = 2
+"""With x264 and x265, a frame is decoded at most this many frames before its turn to be shown."""
+
+
+@dataclass(frozen=True)
+class Accompaniment:
+    """All that goes with the pictures."""
+
+    excerpt: Excerpt
+    routes: Routes
+
+
+def join(
+    path: Path,
+    segments: Sequence[tuple[Path, int]],
+    info: ClipInfo,
+    encoding: Encoding,
+    time_of: Callable[[int], Fraction],
+    others: Accompaniment | None,
+) -> None:
+    """`segments` are files with their numbers of frames. `time_of` gives each frame's time, and then the end's."""
+    with ExitStack() as stack:
+        output = stack.enter_context(open_output(path, encoding.container.muxer))
+        stream = add_pictures(output, info, encoding)
+        stream.time_base = info.time_base
+        stream.codec_context.open()
+        with open_video(segments[0][0]) as (_, first):  # Matroska has put the packets and the header in its own form
+            stream.codec_context.extradata = first.codec_context.extradata
+        delay = _B_FRAME_DELAY if encoding.encoder.startswith("libx26") else 0
+        packets: Iterable[Packet] = _timed(_pictures(segments, stream, info.rate), time_of, info, delay)
+        if others:
+            source, pictures = stack.enter_context(open_video(others.excerpt.path))
+            copy_tags(source, pictures, output, others.excerpt, info.rate)
+            tracks = OtherTracks(source, output, others.excerpt, others.routes).packets()
+            packets = heapq.merge(packets, tracks, key=lambda packet: (packet.dts or 0) * float(packet.time_base))
+        output.start_encoding()
+        for packet in packets:
+            output.mux(packet)
+
+
+def _pictures(segments: Sequence[tuple[Path, int]], stream: av.VideoStream, rate: Fraction) -> Iterator[Packet]:
+    """With the index of its frame as each packet's `pts`."""
+    firsts = itertools.accumulate((count for _, count in segments), initial=0)
+    for (path, count), first in zip(segments, firsts, strict=False):
+        with open_video(path) as (container, pictures), read_errors(path):
+            found = 0
+            for packet in container.demux(pictures):
+                if packet.pts is not None and (found := found + 1) <= count:
+                    packet.pts = first + round(packet.pts * packet.time_base * rate)
+                    packet.stream = stream
+                    yield packet
+            if found != count or pictures.codec_context.extradata != stream.codec_context.extradata:
+                raise SteadyframeError(
+                    f"{path} is damaged, or was made by another version of the encoder. "
+                    "Delete it, and run the same command to make it again."
+                )
+
+
+def _timed(
+    packets: Iterable[Packet], time_of: Callable[[int], Fraction], info: ClipInfo, delay: int
+) -> Iterator[Packet]:
+    def ticks(index: int) -> int:
+        return round(time_of(index) / info.time_base) if index >= 0 else ticks(0) + index * (ticks(1) - ticks(0))
+
+    for place, packet in enumerate(packets):
+        index = packet.pts or 0
+        packet.time_base, packet.pts, packet.dts = info.time_base, ticks(index), ticks(place - delay)
+        packet.duration = ticks(index + 1) - ticks(index)
+        yield packet

@@ -1,0 +1,79 @@
+"""Which of a folder's images make up one clip, judged by their names."""
+
+import itertools
+import re
+import statistics
+from collections.abc import Callable, Hashable
+from pathlib import Path
+
+from steadyframe.errors import SteadyframeError, some, warn
+
+
+def sequences_in(paths: list[Path]) -> list[list[Path]]:
+    """Split images, in natural order, into numbered sequences. One that belongs to none is a sequence by itself.
+
+    >>> names = "cam1_08.png cam1_09.png cam2_08.png cam2_09.png poster.jpg"
+    >>> [len(sequence) for sequence in sequences_in([Path(name) for name in names.split()])]
+    [2, 2, 1]
+    """
+    stems = len({path.stem for path in paths})
+    by_suffix = stems < len(paths)  # as where a camera saves each frame twice
+    alike = _grouped(paths, lambda path: (re.sub(r"\d+", "#", path.stem.casefold()), by_suffix and path.suffix))
+    return [take for group in alike for take in _takes(group)]
+
+
+def one_sequence(folder: Path, paths: list[Path]) -> list[Path]:
+    """The clip in a folder. Gaps and strays are named."""
+    sequences = [sequence for sequence in sequences_in(paths) if len(sequence) > 1]
+    if 2 * sum(map(len, sequences)) <= len(paths):  # the names follow no pattern
+        return paths
+    if len(sequences) > 1:
+        spans = some(f"{sequence[0].name} to {sequence[-1].name}" for sequence in sequences)
+        raise SteadyframeError(f"{folder} holds {len(sequences)} sequences ({spans}). Give each a folder of its own.")
+    frames = sequences[0]
+    if strays := sorted(path.name for path in set(paths) - set(frames)):
+        warn(f"{folder} holds images that are not numbered like its frames, and are passed over: {some(strays)}.")
+    if gaps := _gaps(frames):
+        warn(f"{folder} lacks frames {some(gaps)}. The clip runs on without them.")
+    return frames
+
+
+def _takes(paths: list[Path]) -> list[list[Path]]:
+    """Where two numbers vary, the first may name a take. But it may be a date, and then the last does not count up."""
+    fields = _varying_fields(paths)
+    if len(fields) < 2:
+        return [paths]
+    takes = _grouped(paths, lambda path: tuple(_numbers(path)[field] for field in fields[:-1]))
+    steps = [_steps(take, fields[-1]) for take in takes]
+    return takes if all(one and statistics.median(one) == 1 for one in steps) else [paths]
+
+
+def _gaps(paths: list[Path]) -> list[str]:
+    fields = _varying_fields(paths)
+    if len(fields) != 1:
+        return []
+    steps = _steps(paths, fields[0])
+    usual = min(steps)
+    if 2 * steps.count(usual) < len(steps):  # times, not counts
+        return []
+    pairs = zip(itertools.pairwise(paths), steps, strict=True)
+    return [f"between {before.name} and {after.name}" for (before, after), step in pairs if step > usual]
+
+
+def _varying_fields(paths: list[Path]) -> list[int]:
+    return [field for field, values in enumerate(zip(*map(_numbers, paths), strict=False)) if len(set(values)) > 1]
+
+
+def _steps(paths: list[Path], field: int) -> list[int]:
+    return [after - before for before, after in itertools.pairwise(_numbers(path)[field] for path in paths)]
+
+
+def _numbers(path: Path) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", path.stem)]
+
+
+def _grouped(paths: list[Path], key: Callable[[Path], Hashable]) -> list[list[Path]]:
+    groups: dict[Hashable, list[Path]] = {}
+    for path in paths:
+        groups.setdefault(key(path), []).append(path)
+    return list(groups.values())

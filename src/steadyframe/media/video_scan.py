@@ -1,0 +1,100 @@
+"""Read every packet of a video without decoding it. That is quick, and finds a truncated file before any work."""
+
+import zlib
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.media.containers import Packet, is_broadcast, is_end_marker, open_video, read_errors
+from steadyframe.media.timeline import NO_TIME, PACKET, Packets
+
+_END_TOLERANCE_S = 0.25
+_SAMPLED_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Scan:
+    packets: Packets
+    """Those of the pictures, in the order of the file."""
+    skips: list[int]
+    """How many of them had been read at each place where the demuxer met damage."""
+    checksum: int
+
+
+def scan(path: Path) -> Scan:
+    rows, skips, checksum = array("q"), [], path.stat().st_size % 2**32
+    count, end_s, cut_short = 0, 0.0, False
+    with _complaints() as complaint_from, open_video(path) as (container, stream), read_errors(path):
+        demuxer, is_frame = container.format.name, _frame_test(stream)
+        ticks_s = [float(one.time_base or 0) for one in container.streams]
+        pictures, broadcast = stream.index, is_broadcast(container)
+        for packet in container.demux():
+            if (complaint := complaint_from(demuxer)) and "prematurely" not in complaint:
+                skips.append(count)
+            if is_end_marker(packet):
+                continue
+            pts, dts, duration, index = packet.pts, packet.dts, packet.duration or 0, packet.stream_index
+            if cut_short := packet.is_corrupt:
+                skips.append(count)
+            if (stamp := dts if pts is None else pts) is not None:
+                end_s = max(end_s, (stamp + duration) * ticks_s[index])
+            if index == pictures:
+                count += 1
+                checksum = zlib.crc32(memoryview(packet)[packet.size // 2 :][:_SAMPLED_BYTES], checksum)
+                rows.extend((_or_none(pts), _or_none(dts), duration, _or_none(packet.pos)))
+                rows.extend((packet.size, packet.is_keyframe, is_frame(packet)))
+        declared_s = (container.duration or 0) / av.time_base
+    ends_early = 0 < end_s < declared_s - max(_END_TOLERANCE_S, 2 * end_s / max(count, 1))
+    if not broadcast and (cut_short or (ends_early and count not in skips)):
+        raise SteadyframeError(
+            f"{path} is truncated: it ends at {end_s:.2f} s of {declared_s:.2f} s. Copy or download it again, "
+            "or keep what is there with: ffmpeg -i FILE -c copy NEW_FILE"
+        )
+    return Scan(np.frombuffer(rows, PACKET), skips, checksum)
+
+
+def _frame_test(stream: av.VideoStream) -> Callable[[Packet], bool]:
+    """Tells, of each packet in turn, whether it begins a frame that is shown."""
+    decoder, second_field = stream.codec_context, False
+    is_vp8, may_have_fields = decoder.name == "vp8", decoder.name == "h264" and decoder.field_order > 1
+    field_ticks = Fraction(3, 4) / decoder.framerate / (stream.time_base or 1) if decoder.framerate else 0
+
+    def is_frame(packet: Packet) -> bool:
+        nonlocal second_field
+        if may_have_fields:  # camcorders and broadcasters code the two fields apart
+            if second_field:
+                second_field = False
+                return False
+            second_field = 0 < (packet.duration or 0) < field_ticks
+        hidden = is_vp8 and packet.size and not memoryview(packet)[0] & 0x10  # its show_frame bit
+        return not (hidden or packet.is_discard)
+
+    return is_frame
+
+
+@contextmanager
+def _complaints() -> Iterator[Callable[[str], str]]:
+    """Matroska's demuxer steps over damage, and tells only the log. This gives a named part's error, if it is new."""
+    level, (seen, _) = av.logging.get_level(), av.logging.get_last_error()
+
+    def complaint_from(part: str) -> str:
+        nonlocal seen
+        before, (seen, last) = seen, av.logging.get_last_error()
+        return last[2] if last and seen != before and last[1] == part else ""
+
+    av.logging.set_level(av.logging.PANIC if level is None else level)
+    try:
+        yield complaint_from
+    finally:
+        av.logging.set_level(level)
+
+
+def _or_none(value: int | None) -> int:
+    return NO_TIME if value is None else value
