@@ -10,6 +10,7 @@ import typer
 from scoring import Scorer, read_clip
 
 from steadyframe.cli import options
+from steadyframe.cluster import Cluster
 from steadyframe.losses.footage import Footage
 from steadyframe.losses.style import StyleLoss
 from steadyframe.metrics.fidelity import summarize
@@ -17,7 +18,6 @@ from steadyframe.metrics.measurement import columns
 from steadyframe.models.pretrained import resnet18_weights
 from steadyframe.progress import ignore
 from steadyframe.studies import summary
-from steadyframe.studies.cluster import Cluster
 from steadyframe.studies.store import Store
 from steadyframe.studies.study import Study
 from steadyframe.studies.trial import Findings, Trial, with_seeds

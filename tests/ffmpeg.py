@@ -52,6 +52,10 @@ def times(path, stream="v:0"):
     return sorted(float(packet["pts_time"]) for packet in packets)
 
 
+def sound(path, rate=48000):
+    return np.frombuffer(ffmpeg("-i", path, f"-map 0:a:0 -ac 1 -ar {rate} -f f32le -"), np.float32)
+
+
 def decode(path, *, alpha=False):
     """As a player shows it: upright, (T, H, W, 3 or 4) in 0..1."""
     stream = picture_stream(path)

@@ -1,6 +1,7 @@
 """What steadyframe raises and warns with."""
 
 import importlib.util
+import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,12 @@ from contextlib import contextmanager
 from types import ModuleType
 
 _naming_flags = threading.Event()
+
+_OUT_OF_MEMORY = re.compile(
+    "out of memory|insufficient memory|(can't|cannot|could not|failed to|unable to) allocate|bad_alloc|ALLOC_FAILED"
+    "|can't start new thread|failed to map segment",
+    re.IGNORECASE,
+)
 
 
 class SteadyframeError(ValueError):
@@ -56,6 +63,22 @@ def require(condition: bool, what: str, value: object, allowed: str) -> None:
 
 def warn(message: str) -> None:
     warnings.warn(message, SteadyframeWarning, stacklevel=2)
+
+
+@contextmanager
+def memory_advice(advice: str) -> Iterator[None]:
+    """Turn running out of memory, in any library, into one line. Most have no exception class for it."""
+    try:
+        yield
+    except SteadyframeError:
+        raise
+    except Exception as error:
+        if not isinstance(error, MemoryError) and not _OUT_OF_MEMORY.search(str(error)):
+            raise
+        plain = SteadyframeError(f"The work ran out of memory. {advice}")
+        for note in getattr(error, "__notes__", ()):
+            plain.add_note(note)
+        raise plain from error
 
 
 def some(names: Iterable[object], limit: int = 4) -> str:

@@ -1,7 +1,9 @@
 """What steadyframe puts on disk: outputs that appear whole, files with a version, and the identity of a job."""
 
 import hashlib
+import itertools
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from steadyframe.errors import SteadyframeError, option
+from steadyframe.errors import SteadyframeError, option, some
 
 PathLike = str | os.PathLike[str]
 
@@ -38,24 +40,52 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = (), folder
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Yield a scratch path with the same name, and move what was written there to `path` on success."""
+    """Yield a scratch path with the same name, and move the file or folder written there to `path` on success.
+
+    It replaces only files that were there at the start, which the caller has checked. A folder keeps its other files.
+    """
     with write_errors(path):
+        before = set(_files_at(path))
         scratch = tempfile.TemporaryDirectory(prefix=".steadyframe-partial-", dir=_nearest_existing(path))
     with scratch:
         draft = Path(scratch.name, path.name)
         yield draft
         with write_errors(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_dir() and draft.is_dir():
-                path.rename(draft.with_name(f"old-{path.name}"))  # a rename cannot replace a folder that has files
-            draft.replace(path)
+            moves = {file: path / file.relative_to(draft) for file in _files_at(draft)}
+            if appeared := [one for one in moves.values() if one.exists() and one not in before]:
+                spare = draft.rename(free_name(path))
+                raise SteadyframeError(f"{some(appeared)} appeared during the work, so the result is in {spare}.")
+            move_into_place(moves, force=True)
 
 
 def write_file(path: Path, content: bytes) -> None:
-    with staged(path) as draft, write_errors(path), draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+    with staged(path) as draft, write_errors(path):
+        draft.write_bytes(content)
+        flush_to_disk(draft)
+
+
+def free_name(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def move_into_place(moves: Mapping[Path, Path], *, force: bool) -> None:
+    """Move each file to its destination. Without `force`, none is moved if any would replace another."""
+    if not force and (taken := [path for path in moves.values() if os.path.lexists(path)]):
+        raise SteadyframeError(
+            f"{some(taken)} appeared during the work. Move it away, or pass {option('force', True)} to replace it."
+        )
+    for file, path in moves.items():
+        if path.is_dir():
+            raise SteadyframeError(f"The output {path} is an existing folder. Move it away.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(file, path)  # a rename, unless the folder is another disk's
+
+
+def flush_to_disk(file: Path) -> None:
+    """Before a rename, or a power cut could leave the new name on an empty file."""
+    with file.open("r+b") as opened:
+        os.fsync(opened.fileno())
 
 
 @contextmanager
@@ -111,6 +141,10 @@ def differences(then: Mapping[str, object], now: Mapping[str, object]) -> str:
 def fingerprint_files(files: Iterable[Path]) -> str:
     """The same after their folder has moved, and different if a file is added, removed or resized."""
     return hashlib.sha256(repr([(path.name, path.stat().st_size) for path in files]).encode()).hexdigest()
+
+
+def _files_at(path: Path) -> list[Path]:
+    return [one for one in [path, *path.rglob("*")] if one.is_file()]
 
 
 def _nearest_existing(path: Path) -> Path:

@@ -4,7 +4,7 @@ import pytest
 from steadyframe.filter.filter import BLOCK, LOOKAHEAD
 from steadyframe.kinds.depth import Depth
 from steadyframe.kinds.light import Light
-from steadyframe.render.deflicker import smoothed
+from steadyframe.render.smoothing import smoothed
 from tests.footage import panning, psnr
 
 SOURCE = panning(24)
@@ -13,7 +13,12 @@ SOURCE = panning(24)
 def filtered(source, processed, amount=0.8, linear=False):
     items = ((a.astype(np.float32), b.astype(np.float32), None) for a, b in zip(source, processed, strict=True))
     kind = Light() if linear else Depth()
-    return np.stack([output for output, _ in smoothed(items, kind, amount, linear_source=False)])
+    return np.stack(
+        [
+            output
+            for output, _ in smoothed(lambda _: (one for one in items), range(999), kind, amount, linear_source=False)
+        ]
+    )
 
 
 def noise(like, sigma):
@@ -84,7 +89,9 @@ def test_linear_light_keeps_its_highlights():
 def test_it_reads_a_bounded_way_ahead():
     read = []
     pairs = (read.append(0) or (frame, frame, None) for frame in np.tile(SOURCE[:1], (80, 1, 1, 1)))
-    for written, _ in enumerate(smoothed(pairs, Depth(), 0.8, linear_source=False)):
+    for written, _ in enumerate(
+        smoothed(lambda _: (one for one in pairs), range(999), Depth(), 0.8, linear_source=False)
+    ):
         assert len(read) - written <= BLOCK + 2 * LOOKAHEAD
 
 

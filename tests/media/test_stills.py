@@ -64,7 +64,7 @@ def test_sixteen_bits_survive_a_run(tmp_path):
     (tmp_path / "in").mkdir()
     tifffile.imwrite(tmp_path / "in/0.tif", values, photometric="rgb")
     sf.run(Gain(), tmp_path / "in", tmp_path / "out")
-    np.testing.assert_array_equal(cv2.imread(str(tmp_path / "out/000000.png"), -1)[..., ::-1], values)
+    np.testing.assert_array_equal(cv2.imread(str(tmp_path / "out/0.png"), -1)[..., ::-1], values)
 
 
 def test_linear_light_survives_a_run_unclipped(tmp_path):
@@ -73,7 +73,7 @@ def test_linear_light_survives_a_run_unclipped(tmp_path):
     (tmp_path / "in").mkdir()
     OpenEXR.File({}, {"RGB": light}).write(str(tmp_path / "in/0.exr"))
     sf.run(Gain(), tmp_path / "in", tmp_path / "out")
-    np.testing.assert_array_equal(OpenEXR.File(str(tmp_path / "out/000000.exr")).channels()["RGB"].pixels, light)
+    np.testing.assert_array_equal(OpenEXR.File(str(tmp_path / "out/0.exr")).channels()["RGB"].pixels, light)
 
 
 def test_radiance_files_are_linear_and_pass_float16(tmp_path):

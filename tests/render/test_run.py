@@ -1,8 +1,13 @@
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import steadyframe as sf
 from tests.footage import as_tensor, panning, psnr, read_frames, write_frames
@@ -13,7 +18,7 @@ def test_frames_are_the_models_own_output_and_compare_puts_the_old_on_the_left(c
     source = read_frames(clip)
     new = Aliasing().eval()(as_tensor(source)).detach().clamp(0, 1).permute(0, 2, 3, 1)
     sf.run(Aliasing(), clip, tmp_path / "out", compare=Gain(0.5))
-    assert min(tmp_path.glob("out/*")).name == "000000.png"
+    assert min(tmp_path.glob("out/*")).name == min(clip.iterdir()).name
     np.testing.assert_allclose(read_frames(tmp_path / "out"), np.concatenate([source / 2, new], 2), atol=0.51 / 255)
 
 
@@ -27,7 +32,7 @@ def test_smooth_is_deflicker_after_run(clip, tmp_path):
 
 
 @pytest.mark.parametrize("smooth", [0, 0.8])
-def test_an_error_midway_comes_out_intact_and_leaves_no_file_or_thread(tmp_path, smooth):
+def test_an_error_midway_comes_out_intact_and_leaves_no_output_or_thread(tmp_path, smooth):
     class FailsLate(Gain):
         def forward(self, x):
             if (x == 1).flatten(1).all(1).any():
@@ -37,27 +42,56 @@ def test_an_error_midway_comes_out_intact_and_leaves_no_file_or_thread(tmp_path,
     source = write_frames(tmp_path / "in", [*panning(20), np.ones((64, 96, 3))] * 2)
     with pytest.raises(OSError, match="their own"):
         sf.run(FailsLate(), source, tmp_path / "out.mp4", smooth=smooth, tile=128)
-    assert list(tmp_path.iterdir()) == [source]
+    assert not (tmp_path / "out.mp4").exists()
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("steadyframe")]
 
 
+def test_a_repeated_frame_reuses_the_last_output(tmp_path):
+    class Noisy(Gain):
+        def forward(self, x):
+            return x + 0.05 * torch.rand(len(x), 1, 1, 1)
+
+    order = [0, 0, 1, 1, 1, 2, *[3] * 9, 4]
+    sf.run(Noisy(), write_frames(tmp_path / "in", panning(5)[order]), tmp_path / "out")
+    frames = read_frames(tmp_path / "out")
+    assert [bool(step.any()) for step in np.diff(frames, axis=0)] == [bool(step) for step in np.diff(order)]
+
+
+@pytest.mark.parametrize("height", [32, 90])
+def test_height_scales_the_output(clip, tmp_path, height):
+    result = sf.run(Gain(), clip, tmp_path / "out", height=height)
+    size = (result.width, result.height)
+    assert size == {32: (48, 32), 90: (136, 90)}[height]
+    with Image.open(min(clip.iterdir())) as first:
+        assert psnr(read_frames(tmp_path / "out")[0], np.asarray(first.resize(size, Image.BICUBIC)) / 255) > 33
+
+
 @pytest.mark.parametrize(
-    ("frames", "message"), [(panning(5), r"8 frames.*has 5"), (panning(8, width=64), r"96x64.*64x64")]
+    "exhaust",
+    [lambda: np.zeros(2**50), lambda: torch.empty(2**50), lambda: cv2.resize(np.zeros((2, 2, 4)), (2**30, 2**20))],
 )
-def test_clips_that_do_not_match_are_refused_with_both_figures(clip, tmp_path, frames, message):
-    with pytest.raises(sf.SteadyframeError, match=message):
-        sf.deflicker(clip, write_frames(tmp_path / "processed", frames), tmp_path / "out")
+def test_running_out_of_memory_in_any_library_names_the_way_out(clip, tmp_path, exhaust):
+    class Greedy(Gain):
+        def forward(self, x):
+            return exhaust() if x.shape[2:] == (64, 96) else x
+
+    with pytest.raises(sf.SteadyframeError, match=r"^The work ran out of memory. Try tile=512\.$"):
+        sf.run(Greedy(), clip, tmp_path / "out")
 
 
-def test_force_replaces_frames_and_nothing_else(clip, tmp_path):
-    out = write_frames(tmp_path / "out", panning(12))
-    sf.run(Gain(), clip, out, force=True)
-    assert len(list(out.iterdir())) == 8
-    (out / "thesis.txt").touch()
-    with pytest.raises(sf.SteadyframeError, match=r"thesis\.txt"):
-        sf.run(Gain(), clip, out, force=True)
-    with pytest.raises(sf.SteadyframeError, match="would overwrite the input"):
-        sf.run(Gain(), clip, clip, force=True)
+def test_options_are_refused_before_torch_is_imported(clip, tmp_path):
+    mistakes = ["--smooth 3", "--tile 1", "--codec gif", "--start soon", "--end 0", "--height 0", "--workers 0"]
+    mistakes += ["--kind fog", "--fps 0", "--device abacus", "--cutout"]
+    program = f"""
+import sys
+from tests.commands import steadyframe
+for mistake in {mistakes}:
+    done = steadyframe("run", "torch.nn:Identity", {str(clip)!r}, "-o", {str(tmp_path / "out.mp4")!r}, *mistake.split())
+    assert done.code == 2 and done.err.startswith("error: ") and "torch" not in sys.modules, mistake
+assert steadyframe("deflicker", *[{str(clip)!r}] * 2, "-o", {str(tmp_path / "out.mp4")!r}).code == 0
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[2])
 
 
 def test_the_callers_model_is_left_as_it_was(clip, tmp_path):

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 import steadyframe as sf
-from steadyframe.studies.cluster import Cluster
+from steadyframe.cluster import Cluster
+from steadyframe.studies.running import run_trials
 from steadyframe.studies.trial import Trial
 from tests.commands import command_line
 
@@ -58,7 +59,7 @@ def test_a_sweep_that_loses_a_worker_equals_one_in_this_process(model, photos, t
 
         result = sf.sweep(model, photos, tmp_path / "there", scheduler=address, on_progress=kill_one, **OPTIONS)
         with pytest.raises(sf.SteadyframeError, match=r"The worker at .* cannot see .*elsewhere"):
-            list(Cluster(scheduler=address).run(print, [Trial({}, 0)], [tmp_path / "elsewhere"]))
+            list(run_trials(Cluster(scheduler=address), print, [Trial({}, 0)], [tmp_path / "elsewhere"]))
         assert workers[0].poll() is not None
     assert not result.failed
     assert figures_in(tmp_path / "there") == figures_in(tmp_path / "here")
@@ -76,12 +77,12 @@ def test_work_that_a_worker_cannot_load_fails_its_trials(monkeypatch):
     only_here = types.ModuleType("only_here")
     only_here.Work = type("Work", (), {"__module__": "only_here"})
     monkeypatch.setitem(sys.modules, "only_here", only_here)
-    (outcome,) = Cluster(workers=1).run(only_here.Work(), [Trial({}, 0)], [])
+    (outcome,) = run_trials(Cluster(workers=1), only_here.Work(), [Trial({}, 0)], [])
     assert "No module named 'only_here'" in outcome.error
 
 
 def test_an_unreachable_scheduler_is_named(model, photos, tmp_path, monkeypatch):
-    monkeypatch.setattr("steadyframe.studies.cluster._CONNECT_S", 0.3)
+    monkeypatch.setattr("steadyframe.cluster._CONNECT_S", 0.3)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"

@@ -30,9 +30,12 @@ Kind = Annotated[
     Option(help="What its output is: picture, light, depth, matte or classes. By default, found by probing."),
 ]
 
-ClipOut = Annotated[Path, Option("--out", "-o", help="A video or, with no suffix, a folder of frames.")]
-Codec = Annotated[str | None, Option(help="h264, hevc, vp9, prores or ffv1. By default, one that keeps the most.")]
+ClipOut = Annotated[Path, Option("--out", "-o", help="A video, a folder of frames (no suffix), or - for Y4M.")]
+Codec = Annotated[str | None, Option(help="h264, hevc, vp9, av1, prores or ffv1. By default, one that keeps the most.")]
 Quality = Annotated[int | None, Option(help="Constant rate factor, 0 (best) to 51. By default 15 to 18, by codec.")]
+Start = Annotated[str | None, Option(metavar="TIME", help="Begin here, in seconds or HH:MM:SS.")]
+End = Annotated[str | None, Option(metavar="TIME", help="Stop here, in seconds or HH:MM:SS.")]
+Height = Annotated[int | None, Option(metavar="N", help="Scale the output to this height.")]
 Fps = Annotated[float | None, Option(help="The rate of a folder of frames. By default 25.")]
 
 Images = Annotated[list[Path], Argument(metavar="IMAGES_OR_CLIPS...", help="Folders, images or videos to train on.")]
@@ -42,8 +45,8 @@ CropPx = Annotated[int, Option(help="The side of a training crop.")]
 Batch = Annotated[int, Option(help="Crops in a step, on each device.")]
 
 ResultsOut = Annotated[Path, Option("--out", "-o", help="The results folder. A rerun adds what it lacks.")]
-Workers = Annotated[int | None, Option(help="Run trials on a local Dask cluster of this many processes.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run trials on this Dask scheduler's workers.")]
+Workers = Annotated[int | None, Option(help="Share the work among this many local processes, with Dask.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Share the work among this Dask scheduler's workers.")]
 
 DryRun = Annotated[bool, Option("--dry-run", help="Check everything, show the plan, and stop.")]
 Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]

@@ -20,8 +20,8 @@ def reproduce(
 ) -> None:
     """Rerun one of the papers' experiments, and say which of its claims hold."""
     with terminal.working(resumable=True) as on_progress:
+        from steadyframe.cluster import Cluster
         from steadyframe.experiments.reproduce import reproduce
-        from steadyframe.studies.cluster import Cluster
 
         result = reproduce(
             experiment,

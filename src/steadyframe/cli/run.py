@@ -8,7 +8,7 @@ from steadyframe.cli import options, terminal
 
 def run(
     model: options.ModelSpec,
-    source: Annotated[Path, Argument(metavar="IN", help="A video or a folder of frames.")],
+    source: Annotated[Path, Argument(metavar="IN", help="A video, a folder of frames, or - for Y4M.")],
     out: options.ClipOut,
     smooth: Annotated[
         float, Option(metavar="[0..1]", show_default=False, help="Also filter along the motion; 0.8 if given bare.")
@@ -16,6 +16,9 @@ def run(
     compare: Annotated[Path | None, Option(help="Old weights or model file, to show on the left.")] = None,
     cutout: Annotated[bool, Option("--cutout", help="Write the source, with the model's matte as its alpha.")] = False,
     tile: Annotated[int | None, Option(help="Work in tiles of this many pixels a side, to save memory.")] = None,
+    start: options.Start = None,
+    end: options.End = None,
+    height: options.Height = None,
     codec: options.Codec = None,
     quality: options.Quality = None,
     fps: options.Fps = None,
@@ -26,28 +29,36 @@ def run(
     output: options.OutputKey = None,
     kind: options.Kind = None,
     device: options.Device = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
     """Run a model on a clip, keeping its timing, colour and sound."""
-    with terminal.working() as on_progress:
-        from steadyframe.render.run import run
+    with terminal.working(resumable=str(out) != "-") as on_progress:
+        from steadyframe.render.run_options import RunOptions
 
         given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
-        result = run(
-            given.load(),
-            source,
-            out,
+        checked = RunOptions(
+            source=source,
+            output=out,
             kind=kind,
             smooth=smooth,
-            compare=given.load_other(compare) if compare else None,
             cutout=cutout,
             tile=tile,
+            start=start,
+            end=end,
+            height=height,
             codec=codec,
             quality=quality,
             fps=fps,
             device=device,
+            workers=workers,
+            scheduler=scheduler,
             force=force,
-            on_progress=on_progress,
         )
-    terminal.show(result, json)
+        from steadyframe.render.run import run
+
+        new, old = given.load(), given.load_other(compare) if compare else None
+        result = run(new, compare=old, on_progress=on_progress, **vars(checked))
+    terminal.show(result, json, piped=str(out) == "-")

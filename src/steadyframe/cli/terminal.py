@@ -15,15 +15,16 @@ from typing import Any
 
 import typer
 
-from steadyframe.errors import SteadyframeError, SteadyframeWarning, naming_flags
+from steadyframe.errors import SteadyframeError, SteadyframeWarning, memory_advice, naming_flags
 from steadyframe.progress import OnProgress, Progress
 
 _SECONDS_BETWEEN_LINES = 10
 
 
-def show(result: Any, as_json: bool) -> None:
-    """`result` is a dataclass."""
-    print(json.dumps(dataclasses.asdict(result), indent=2, default=str) if as_json else _plain(str(result)))
+def show(result: Any, as_json: bool, *, piped: bool = False) -> None:
+    """`result` is a dataclass. With `piped`, standard output has carried frames, and is left alone."""
+    text = json.dumps(dataclasses.asdict(result), indent=2, default=str) if as_json else _plain(str(result))
+    print(text, file=sys.stderr if piped else sys.stdout)
 
 
 def say(message: str) -> None:
@@ -47,13 +48,14 @@ def working(*, resumable: bool = False) -> Iterator[OnProgress]:
     try:
         with ExitStack() as stack:
             stack.enter_context(naming_flags())
+            stack.enter_context(memory_advice("Use smaller frames, or close other programs."))
             stack.enter_context(warnings.catch_warnings(action="always", category=SteadyframeWarning))
             warnings.showwarning = show_warning
             stack.enter_context(redirect_stdout(sys.stderr))  # a model that prints must not spoil --json
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
             yield _Meter(stack)
     except SteadyframeError as error:
-        say(f"error: {error}")
+        say(" ".join([f"error: {error}", *getattr(error, "__notes__", ())]))
         raise typer.Exit(2) from None
     except KeyboardInterrupt:
         say("Stopped. Run the same command again to resume." if resumable else "Stopped.")

@@ -12,7 +12,7 @@ from steadyframe.image.camera import drift
 from steadyframe.image.pixels import Pixels
 from steadyframe.image.tensors import from_batch, to_batch
 from steadyframe.media.clip import DEFAULT_RATE, ClipInfo
-from steadyframe.media.clips import clip_writer
+from steadyframe.media.clips import write_video
 from steadyframe.media.frame import ClipFrame
 from steadyframe.media.stills import read_still, write_png
 from steadyframe.metrics.measure import measure
@@ -92,8 +92,5 @@ def _film(photo: Pixels, path: Path) -> Path:
     info = ClipInfo(
         path=path.parent, frames=_CLIP_FRAMES, width=width, height=height, rate=DEFAULT_RATE, time_base=tick
     )
-    frames = enumerate(drift(grey, _CLIP_FRAMES))
-    clip_writer(path, info, quality=8)(
-        ClipFrame(from_batch(image)[0], None, index * tick, tick) for index, image in frames
-    )
+    write_video(path, (ClipFrame(from_batch(image)[0]) for image in drift(grey, _CLIP_FRAMES)), info, quality=8)
     return path

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from steadyframe.cluster import Cluster
 from steadyframe.errors import require
 from steadyframe.experiments.cifar import Cifar
 from steadyframe.experiments.colorization import Colorization
@@ -16,7 +17,6 @@ from steadyframe.metrics.measurement import columns
 from steadyframe.models.placement import choose_device
 from steadyframe.progress import OnProgress
 from steadyframe.storage import fingerprint_files
-from steadyframe.studies.cluster import Cluster
 from steadyframe.studies.store import Store, write_json
 from steadyframe.studies.study import Estimate, Study
 from steadyframe.studies.summary import Row, cells, summarize

@@ -71,3 +71,7 @@ class Source(Clip, Protocol):
 
     def checksum(self, frames: range) -> int:
         """Changes if these frames do, and not if the clip is moved or copied."""
+
+    def carry_on(self) -> None:
+        """Sampling is over, so a pipe may now be read past its opening."""
+        return

@@ -85,6 +85,8 @@ def _works(
             tracks = OtherTracks(source, output, excerpt, routes)
             output.start_encoding()
             output.mux(tracks.packets(listen))  # type: ignore[arg-type]
+    except MemoryError:
+        raise
     except (ValueError, av.FFmpegError):
         return False
     return True

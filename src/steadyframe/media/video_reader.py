@@ -42,7 +42,7 @@ class VideoFile(Source):
             zero = min([int(timeline.ticks[0]), *(max(0, round(start_s / time_base)) for start_s in sounds_s)])
             self.timeline = timeline.shifted(-zero)
             self.info = describe(path, stream, first.frame, len(timeline))
-        self.not_carried = not_carried(first.frame)
+        self.not_carried, self.sound_checksum = not_carried(first.frame), self._scan.sound_checksum
         self.info = with_alpha_checked(self)
         if first.number and timeline.indices[0] < 0:  # and not just the B-frames that lead up to the first packet's
             warn(f"The first {first.number} frames of {path} cannot be decoded, and are left out.")
@@ -87,8 +87,9 @@ class VideoFile(Source):
     def checksum(self, frames: range) -> int:
         return self._scan.checksum
 
-    def excerpt(self, first: int, stop: int) -> Excerpt:
+    def excerpt(self, frames: range) -> Excerpt:
         """What plays with these frames. Sound before the clip's first frame, or after its last, is part of it."""
+        first, stop = frames.start, frames.stop
         start_s = self.time_of(first) if first else 0
         offsets_s = tuple(offset * self.info.time_base - start_s for offset in self.timeline.offsets)
         return Excerpt(self._file, offsets_s, first, self.time_of(stop) - start_s if stop < self.info.frames else None)

@@ -2,6 +2,7 @@
 
 import zlib
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,10 +27,11 @@ class Scan:
     skips: list[int]
     """How many of them had been read at each place where the demuxer met damage."""
     checksum: int
+    sound_checksum: int
 
 
 def scan(path: Path) -> Scan:
-    rows, skips, checksum = array("q"), [], path.stat().st_size % 2**32
+    rows, skips, checksums = array("q"), [], defaultdict[int, int](int)
     count, end_s, cut_short = 0, 0.0, False
     with _complaints() as complaint_from, open_video(path) as (container, stream), read_errors(path):
         demuxer, is_frame = container.format.name, _frame_test(stream)
@@ -45,11 +47,12 @@ def scan(path: Path) -> Scan:
                 skips.append(count)
             if (stamp := dts if pts is None else pts) is not None:
                 end_s = max(end_s, (stamp + duration) * ticks_s[index])
+            checksums[index] = zlib.crc32(memoryview(packet)[packet.size // 2 :][:_SAMPLED_BYTES], checksums[index])
             if index == pictures:
                 count += 1
-                checksum = zlib.crc32(memoryview(packet)[packet.size // 2 :][:_SAMPLED_BYTES], checksum)
                 rows.extend((_or_none(pts), _or_none(dts), duration, _or_none(packet.pos)))
                 rows.extend((packet.size, packet.is_keyframe, is_frame(packet)))
+        sound = sum(checksums[one.index] for one in container.streams.audio)
         declared_s = (container.duration or 0) / av.time_base
     ends_early = 0 < end_s < declared_s - max(_END_TOLERANCE_S, 2 * end_s / max(count, 1))
     if not broadcast and (cut_short or (ends_early and count not in skips)):
@@ -57,7 +60,7 @@ def scan(path: Path) -> Scan:
             f"{path} is truncated: it ends at {end_s:.2f} s of {declared_s:.2f} s. Copy or download it again, "
             "or keep what is there with: ffmpeg -i FILE -c copy NEW_FILE"
         )
-    return Scan(np.frombuffer(rows, PACKET), skips, checksum)
+    return Scan(np.frombuffer(rows, PACKET), skips, zlib.crc32(rows, checksums[pictures]), sound)
 
 
 def _frame_test(stream: av.VideoStream) -> Callable[[Packet], bool]:

@@ -1,5 +1,6 @@
 """Encode pictures into a segment: a Matroska file of evenly spaced frames, which get their true times when joined."""
 
+import errno
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 import av
 from av.container import OutputContainer
 
+from steadyframe.errors import SteadyframeError, option
 from steadyframe.media.clip import ClipInfo
 from steadyframe.media.encoding import Encoding
 from steadyframe.media.frame import ClipFrame
@@ -40,6 +42,19 @@ def add_pictures(output: OutputContainer, info: ClipInfo, encoding: Encoding) ->
     if encoding.encoder == "libx265" and output.format.name != "matroska":
         encoder.codec_tag = "hvc1"  # Apple's players take no other
     return stream
+
+
+@contextmanager
+def encoding_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except av.FFmpegError as error:
+        advice = "Free some space or choose another place"
+        if not isinstance(error, OSError) and error.errno != errno.EFBIG:
+            advice = f"The frames may be too large for the codec or for memory: try {option('height')} or a .mkv output"
+        raise SteadyframeError(f"Could not write {path}: {error.strerror}. {advice}.") from error
 
 
 @contextmanager

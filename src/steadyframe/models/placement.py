@@ -2,8 +2,7 @@
 
 import math
 import timeit
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import torch
 from torch import nn
@@ -75,17 +74,6 @@ def use_fastest_layout(model: Model, work: Callable[[], object]) -> None:
             return math.inf  # the network calls .view
 
     _set_layout(model, min((torch.contiguous_format, torch.channels_last), key=seconds_in))
-
-
-@contextmanager
-def memory_advice(advice: str) -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, RuntimeError) as error:
-        # torch's CPU allocator has no exception class of its own.
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
-            raise SteadyframeError(f"The device ran out of memory. {advice}") from error
-        raise
 
 
 def _set_layout(model: Model, layout: torch.memory_format) -> None:

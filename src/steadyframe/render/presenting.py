@@ -10,8 +10,9 @@ from steadyframe.image.pixels import Pixels, as_rgb, resized
 from steadyframe.kinds.kind import Kind, Layers
 from steadyframe.kinds.light import Light
 from steadyframe.kinds.picture import Picture
-from steadyframe.media.clip import ClipInfo
+from steadyframe.media.clip import PIPE, ClipInfo
 from steadyframe.media.colour import Colour
+from steadyframe.media.encoding import CONTAINERS
 from steadyframe.media.frame import ClipFrame
 
 _MOST_BITS_FOR_LIGHT = 10
@@ -67,10 +68,11 @@ class Cutout(Presenter):
 
 def check_cutout(output: Path, codec: str | None) -> None:
     """With its alpha dropped, a cutout would be the source again."""
-    if output.suffix.lower() not in ("", ".mov", ".mkv", ".webm") or codec not in (None, "vp9", "prores", "ffv1"):
+    container = CONTAINERS.get(output.suffix.lower())
+    if output == PIPE or (container and not (codec in container.with_alpha if codec else container.with_alpha)):
         raise SteadyframeError(
-            f"{option('cutout', True)} needs alpha, which {codec or output.suffix} cannot hold. Write a folder, or a "
-            ".mov, .mkv or .webm file with its default codec."
+            f"{option('cutout', True)} needs alpha, which {codec or output.suffix or 'Y4M'} cannot hold. Write a "
+            "folder, or a .mov, .mkv or .webm file with its default codec."
         )
 
 

@@ -1,38 +1,31 @@
 """Run a model over a clip."""
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from steadyframe.errors import option, require
-from steadyframe.filter.strength import check_smooth
+from steadyframe.errors import memory_advice, option
 from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.choosing import check_kind
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.clip import Clip
-from steadyframe.media.clips import check_clip_output, clip_writer, open_clip
-from steadyframe.media.frame import ClipFrame, check_size
+from steadyframe.media.clip import Source
+from steadyframe.media.clips import open_clip
+from steadyframe.media.frame import ClipFrame
 from steadyframe.media.sampling import sample_frames
-from steadyframe.models.model import Model
-from steadyframe.models.placement import choose_device, memory_advice, working_copy
-from steadyframe.models.probing import PROBED_FRAMES, check_comparable, outputs_of, probe_kind
-from steadyframe.models.tiling import Tiled
+from steadyframe.media.times import Time
+from steadyframe.models.probing import PROBED_FRAMES, check_comparable, probe_kind
 from steadyframe.progress import OnProgress, ignore
-from steadyframe.render.deflicker import smoothed
-from steadyframe.render.pipeline import ahead
-from steadyframe.render.presenting import Cutout, Presenter, check_cutout, side_by_side
+from steadyframe.render.job import Job, length_of
+from steadyframe.render.model_runner import ModelRunner
+from steadyframe.render.presenting import Cutout, Presenter, side_by_side
 from steadyframe.render.rendering import Rendered, render
+from steadyframe.render.run_options import RunOptions
+from steadyframe.render.smoothing import smoothed, warm_up_for
 from steadyframe.storage import PathLike
-
-# Input pixels in a batch. A CPU gains only on small frames; past that, its cache is the limit.
-_CPU_BATCH_PIXELS = 2**16
-_GPU_BATCH_PIXELS = 2**21
-_MOST_IN_BATCH = 8
 
 
 def run(
@@ -45,61 +38,93 @@ def run(
     compare: nn.Module | None = None,
     cutout: bool = False,
     tile: int | None = None,
+    start: Time | None = None,
+    end: Time | None = None,
+    height: int | None = None,
     codec: str | None = None,
     quality: int | None = None,
     fps: float | None = None,
     device: str | torch.device | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
     force: bool = False,
     on_progress: OnProgress = ignore,
 ) -> Rendered:
     """Stream a video or a folder of frames through `model`, keeping its timing, colour and sound.
 
-    An `output` with no suffix is a folder. `kind` says what the model's output means, where probing cannot tell.
-    `smooth` (0 to 1) adds `deflicker`'s filter. The model `compare` is shown, unfiltered, on the left. `cutout` writes
-    the source with a matte as its alpha. `tile` bounds the memory that a large frame needs.
+    An `output` with no suffix is a folder, and "-" is a Y4M pipe. If the render is stopped, the same call goes on
+    from where it was. `kind` says what the model's output means, where probing cannot tell. `smooth` (0 to 1) adds
+    `deflicker`'s filter. The model `compare` is shown, unfiltered, on the left. `cutout` writes the source with a matte
+    as its alpha. `tile` bounds the memory that a large frame needs. `start` and `end` are seconds or "HH:MM:SS".
+    `height` scales the output. `workers` or `scheduler` shares the work over Dask.
     """
-    check_smooth(smooth)
-    check_kind(kind)
-    source, output, place = Path(source), Path(output), choose_device(device)
-    if cutout:
-        require(kind in (None, "matte"), "kind", kind, f"matte for {option('cutout', True)}")
-        check_cutout(output, codec)
-    clip = open_clip(source, fps)
-    models = [working_copy(one, place) for one in ([model] if compare is None else [model, compare])]
-    check_clip_output(output, force=force, inputs=[source, *(file for one in models for file in one.files)])
-    forwards = [one if tile is None else Tiled(one, tile, place) for one in models]
-
-    with memory_advice(f"Try {option('tile', 512)}, or less."):
-        found = _find_kind(clip, models, forwards, "matte" if cutout else kind)
-        present = Cutout(found, not output.suffix, clip.info.linear) if cutout else Presenter(found, not output.suffix)
-        info = present.info(clip.info, *map(models[0].geometry.scaled, (clip.info.width, clip.info.height)))
-        info = replace(info, width=len(models) * info.width)
-        check_size(output, info.width, info.height)
-        write = clip_writer(output, info, codec, quality)
-        budget = _CPU_BATCH_PIXELS if place.type == "cpu" else _GPU_BATCH_PIXELS
-        batch_size = min(max(budget // (clip.info.width * clip.info.height), 1), _MOST_IN_BATCH)
-
-        def outputs(frames: Iterator[ClipFrame]) -> Iterator[tuple[Pixels, Pixels, tuple[ClipFrame, list[Pixels]]]]:
-            while batch := list(itertools.islice(frames, batch_size)):
-                results = (outputs_of(forward, [frame.pixels for frame in batch], place) for forward in forwards)
-                for frame, new, *old in zip(batch, *results, strict=True):
-                    yield frame.pixels, new, (frame, old)
-
-        with ahead(clip.frames(), depth=2 * batch_size) as frames:
-            shown = (
-                side_by_side(present(frame, old[0]), present(frame, new)) if old else present(frame, new)
-                for new, (frame, old) in smoothed(outputs(frames), found, smooth, linear_source=clip.info.linear)
-            )
-            return render(shown, write, info, found, str(output), "Running", on_progress)
+    options = RunOptions(
+        source=Path(source),
+        output=Path(output),
+        kind=kind,
+        smooth=smooth,
+        cutout=cutout,
+        tile=tile,
+        start=start,
+        end=end,
+        height=height,
+        codec=codec,
+        quality=quality,
+        fps=fps,
+        device=None if device is None else str(device),
+        workers=workers,
+        scheduler=scheduler,
+        force=force,
+    )
+    fewer = f", or fewer {option('workers')}" if workers else ""
+    with memory_advice(f"Try {option('tile', max(32, tile // 2) if tile else 512)}{fewer}."):
+        runner = ModelRunner([model] if compare is None else [model, compare], options.device, tile)
+        return render(_job(runner, options), options, "Running", on_progress)
 
 
-def _find_kind(
-    clip: Clip, models: list[Model], forwards: Sequence[Callable[[Tensor], Tensor]], name: str | None
-) -> Kind:
+def _job(runner: ModelRunner, options: RunOptions) -> Job:
+    files = [file for model in runner.models for file in model.files]
+    options.check_output(files)
+    clip = open_clip(options.source, options.fps)
+    kind = _find_kind(clip, runner, "matte" if options.cutout else options.kind)
+    present = (
+        Cutout(kind, options.to_folder, clip.info.linear) if options.cutout else Presenter(kind, options.to_folder)
+    )
+    info = present.info(clip.info, *map(runner.models[0].geometry.scaled, (clip.info.width, clip.info.height)))
+    return Job(
+        frames=partial(_frames, runner, clip, present, options.smooth),
+        length=length_of(clip),
+        info=replace(info, width=len(runner.models) * info.width),
+        kind=kind,
+        clock=clip,
+        clips=[clip],
+        settings={"command": "run", "smooth": options.smooth, "cutout": options.cutout, **runner.settings()},
+        sample=runner.sample(),
+        files=[file.absolute() for file in files],
+        warm_up=warm_up_for(options.smooth),
+        gpus=torch.cuda.device_count() if runner.device == torch.device("cuda") else 0,
+    )
+
+
+def _find_kind(clip: Source, runner: ModelRunner, name: str | None) -> Kind:
     """The first model's. One that is compared with it is checked, and is shown on the same scale."""
-    frames = partial(sample_frames, clip, PROBED_FRAMES)
-    kind = probe_kind(models[0], frames, name, linear=clip.info.linear, forward=forwards[0])
-    for other, forward in zip(models[1:], forwards[1:], strict=True):
-        check_comparable(other, models[0], same_channels=not kind.has_look)
-        probe_kind(other, frames, kind.name, linear=clip.info.linear, forward=forward)
+    frames, (model, *others), linear = partial(sample_frames, clip, PROBED_FRAMES), runner.models, clip.info.linear
+    kind = probe_kind(model, frames, name, linear=linear, forward=runner.forwards[0])
+    for other, forward in zip(others, runner.forwards[1:], strict=True):
+        check_comparable(other, model, same_channels=not kind.has_look)
+        probe_kind(other, frames, kind.name, linear=linear, forward=forward)
     return kind
+
+
+def _frames(
+    runner: ModelRunner, clip: Source, present: Presenter, smooth: float, kind: Kind, stretch: range
+) -> Generator[ClipFrame, None, None]:
+    present = replace(present, kind=kind)
+
+    def read(wider: range) -> Generator[tuple[Pixels, Pixels, tuple[ClipFrame, list[Pixels]]], None, None]:
+        with closing(runner.outputs(clip, kind, wider)) as made:
+            yield from ((frame.pixels, new, (frame, old)) for frame, (new, *old) in made)
+
+    with closing(smoothed(read, stretch, kind, smooth, linear_source=clip.info.linear)) as steady:
+        for new, (frame, old) in steady:
+            yield side_by_side(present(frame, old[0]), present(frame, new)) if old else present(frame, new)

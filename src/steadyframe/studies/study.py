@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+from steadyframe.cluster import Cluster
 from steadyframe.errors import SteadyframeError, warn
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.storage import write_file
-from steadyframe.studies.cluster import Cluster
+from steadyframe.studies.running import run_trials
 from steadyframe.studies.store import Store
 from steadyframe.studies.summary import as_csv
 from steadyframe.studies.trial import Outcome, Trial, Work
@@ -48,7 +49,7 @@ class Study:
         """Every trial's outcome, in order. They are also written to results.csv."""
         missing = self.missing()
         on_progress(Progress("Running trials", 0))
-        with contextlib.closing(cluster.run(self.work, missing, self.files)) as finishing:
+        with contextlib.closing(run_trials(cluster, self.work, missing, self.files)) as finishing:
             for count, outcome in enumerate(finishing, 1):
                 self.store.write(outcome)
                 if outcome.error:

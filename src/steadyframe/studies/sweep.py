@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from steadyframe.cluster import Cluster
 from steadyframe.errors import option, require
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.sources import Paths, as_paths, clips_and_stills, find_sources
@@ -20,7 +21,6 @@ from steadyframe.models.portable import rebuilder
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.storage import PathLike, fingerprint_files, write_file
 from steadyframe.studies import protocol
-from steadyframe.studies.cluster import Cluster
 from steadyframe.studies.plot import trade_off
 from steadyframe.studies.store import Store
 from steadyframe.studies.study import Estimate, Study

@@ -9,14 +9,14 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from steadyframe.errors import SteadyframeError, warn
+from steadyframe.errors import SteadyframeError, memory_advice, warn
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.sources import Paths
 from steadyframe.metrics import verdict
 from steadyframe.metrics.fidelity import Comparison
 from steadyframe.models.loading import copy_of
 from steadyframe.models.model import Model
-from steadyframe.models.placement import choose_device, memory_advice
+from steadyframe.models.placement import choose_device
 from steadyframe.progress import OnProgress
 from steadyframe.storage import PathLike, check_output
 from steadyframe.training import loop
