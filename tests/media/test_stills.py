@@ -6,9 +6,12 @@ import numpy as np
 import OpenEXR
 import pytest
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 import steadyframe as sf
+from steadyframe.media.clips import open_clip
+from steadyframe.media.exr import write_exr
+from steadyframe.media.frame import ClipFrame
 from steadyframe.media.stills import STILL_SUFFIXES, find_files, read_still
 from tests.footage import photo, read_frames, write_frames, write_image
 from tests.networks import Gain
@@ -115,3 +118,86 @@ def test_a_bad_frame_in_a_clip_is_an_error_and_leaves_nothing(tmp_path, clip, fa
     with pytest.raises(sf.SteadyframeError, match=r"005\.png"):
         sf.run(Gain(), source, tmp_path / "out")
     assert list(tmp_path.iterdir()) == [source]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 21])
+def test_an_exr_reads_back_with_the_channels_that_it_was_given(tmp_path, count):
+    values = np.random.default_rng(0).normal(size=(5, 7, count)).astype(np.float32)
+    write_exr(tmp_path / "a.exr", ClipFrame(values))
+    frame = read_still(tmp_path / "a.exr").frame
+    np.testing.assert_array_equal(frame.pixels, values)
+    assert frame.alpha is None
+
+
+def test_an_exr_shows_its_display_window(tmp_path):
+    def window(*corners):
+        return tuple(np.array(corner, np.int32) for corner in corners)
+
+    header = {"dataWindow": window((-2, 3), (3, 6)), "displayWindow": window((0, 0), (7, 4))}
+    OpenEXR.File(header, {"Y": (values := np.arange(24, dtype=np.float32).reshape(4, 6))}).write(
+        str(tmp_path / "a.exr")
+    )
+    wanted = np.zeros((5, 8))
+    wanted[3:, :4] = values[:2, 2:]
+    np.testing.assert_array_equal(read_still(tmp_path / "a.exr").frame.pixels[..., 0], wanted)
+
+
+def test_blenders_layers_and_premultiplied_alpha(tmp_path):
+    alpha = np.tile(np.float32([0, 0.25, 0.5, 1]), (4, 1))
+    stored = {name: level * np.maximum(alpha, 0.1) for name, level in zip("RGB", (2, 1, 0.5), strict=True)} | {
+        "A": alpha
+    }
+    layers = {f"ViewLayer.Combined.{name}": plane for name, plane in stored.items()}
+    layers |= {f"ViewLayer.{name}": 0 * alpha for name in ("AO.R", "AO.G", "AO.B", "Depth.Z")}
+    (tmp_path / "in").mkdir()
+    OpenEXR.File({}, layers).write(str(tmp_path / "in/0001.exr"))
+    np.testing.assert_allclose(read_still(tmp_path / "in/0001.exr").frame.pixels[0, 1:], [[2, 1, 0.5]] * 3)
+    sf.run(Gain(), tmp_path / "in", tmp_path / "out")
+    written = OpenEXR.File(str(tmp_path / "out/0001.exr"), separate_channels=True).channels()
+    for name, plane in stored.items():  # with the glow where alpha is zero
+        np.testing.assert_allclose(written[name].pixels, plane)
+
+
+def test_an_icc_profile_stays_with_frames_and_is_named_for_a_video(tmp_path):
+    profile = (
+        ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
+        .tobytes()
+        .replace("sRGB".encode("utf-16-be"), "Wide".encode("utf-16-be"))
+    )
+    (tmp_path / "in").mkdir()
+    PICTURE.save(tmp_path / "in/0.jpg", icc_profile=profile)
+    sf.run(Gain(), tmp_path / "in", tmp_path / "out")
+    with Image.open(tmp_path / "out/0.png") as written:
+        assert written.info["icc_profile"] == profile
+    with pytest.warns(sf.SteadyframeWarning, match="ICC profile is dropped"):
+        sf.run(Gain(), tmp_path / "in", tmp_path / "out.mp4")
+
+
+def folder_of(path, names):
+    path.mkdir()
+    for name in names.split():
+        PICTURE.save(path / name)
+    return path
+
+
+def test_a_sequence_keeps_its_names_and_its_gaps_and_strays_are_named(tmp_path):
+    source = folder_of(tmp_path / "in", "sh2.1001.jpg sh2.1002.jpg sh2.1003.jpg sh2.1007.jpg poster.jpg")
+    with pytest.warns(sf.SteadyframeWarning, match=r"poster\.jpg|between sh2\.1003\.jpg and sh2\.1007\.jpg") as said:
+        sf.run(Gain(), source, tmp_path / "out", start=0.04)
+    assert len(said) == 2
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [f"sh2.{n}.png" for n in (1002, 1003, 1007)]
+
+
+@pytest.mark.parametrize(
+    "names", ["a1.png a2.png b1.png b2.png", "c1_1.png c1_2.png c2_1.png c2_2.png", "1.png 2.png 1.jpg 2.jpg"]
+)
+def test_two_sequences_are_never_mixed(tmp_path, names):
+    with pytest.raises(sf.SteadyframeError, match="holds 2 sequences"):
+        open_clip(folder_of(tmp_path / "in", names))
+
+
+@pytest.mark.parametrize(
+    "names", ["a.png b.png c.png", "0601_2350.png 0601_2355.png 0602_0000.png 0602_0005.png", "1.png 2.JPG 3.png"]
+)
+def test_other_names_are_one_clip(tmp_path, names):
+    assert [path.name for path in open_clip(folder_of(tmp_path / "in", names)).paths] == names.split()

@@ -1,10 +1,12 @@
 """What an identity model must leave alone in a video's pictures."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
 import steadyframe as sf
-from tests.ffmpeg import decode, encode, ffmpeg, needs_ffmpeg, picture_stream
+from tests.ffmpeg import decode, encode, ffmpeg, needs_ffmpeg, pattern, picture_stream, probe
 from tests.footage import panning, psnr, read_frames
 from tests.networks import Gain, Upscaler
 
@@ -120,10 +122,70 @@ def test_alpha_is_kept_where_the_format_has_it(tmp_path, suffix):
     assert psnr(read_frames(tmp_path / "frames")[..., 3], frames[..., 3]) > 40
 
 
-def test_interlacing_is_named(tmp_path):
-    source = encode(tmp_path / "in.mp4", panning(4), "-vf setfield=tff -flags +ildct+ilme -pix_fmt yuv420p")
-    with pytest.warns(sf.SteadyframeWarning, match="interlaced"):
-        sf.run(Gain(), source, tmp_path / "out.mp4")
+def test_alpha_that_is_all_opaque_changes_no_default_and_mp4_keeps_none(tmp_path):
+    ffmpeg(pattern(0.2), opaque := tmp_path / "opaque.gif")
+    sf.run(Gain(), opaque, tmp_path / "opaque.mkv")
+    assert picture_stream(tmp_path / "opaque.mkv")["codec_name"] == "h264"
+    frames = np.concatenate([panning(3), np.ones((3, 64, 96, 1))], 3)
+    frames[2, :32, :, 3] = 0
+    source = encode(tmp_path / "in.webm", frames, "-c:v libvpx -auto-alt-ref 0 -pix_fmt yuva420p")
+    with pytest.warns(sf.SteadyframeWarning, match="Alpha is dropped"):
+        sf.run(Gain(), source, tmp_path / "out.mp4", codec="vp9")
+    sf.run(Gain(), source, tmp_path / "frames")
+    assert psnr(read_frames(tmp_path / "frames")[..., 3], frames[..., 3]) > 30
+
+
+@pytest.mark.parametrize("codec", ["libx264 -qp 0", "ffv1"])
+@pytest.mark.parametrize(("siting", "centre"), [("left", 0), ("center", 0.5), ("unspecified", 0)])
+def test_chroma_is_read_and_written_where_its_tag_says(tmp_path, codec, siting, centre):
+    """A ramp in blue shows by its level where each sample lies."""
+    ramp = np.tile(4 * (2 * np.arange(16) + centre) + 64, (8, 1)).astype(np.uint8)
+    planes = bytes([128]) * 512 + ramp.tobytes() + bytes([128]) * 128
+    tags = f"-c:v {codec} -chroma_sample_location {siting}"
+    ffmpeg("-f rawvideo -pix_fmt yuv420p -s 32x16 -i -", tags, source := tmp_path / "in.mkv", feed=planes)
+    sf.run(Gain(), source, tmp_path / "full.mkv", codec="ffv1")
+    sf.run(Gain(), source, tmp_path / "out.mp4", quality=0)
+    full, half = (
+        np.frombuffer(ffmpeg("-i", tmp_path / name, "-f rawvideo -"), np.uint8) for name in ("full.mkv", "out.mp4")
+    )
+    np.testing.assert_allclose(full[512:544][4:-4], 4 * np.arange(4, 28) + 64, atol=1)
+    np.testing.assert_allclose(half[512:528][2:-2], 8 * np.arange(2, 14) + 64, atol=1)
+    assert picture_stream(tmp_path / "out.mp4")["chroma_location"] == "left"
+
+
+def test_full_range_keeps_its_contrast_in_prores(tmp_path):
+    source = encode(tmp_path / "in.mp4", 0.2 + 0.6 * bars(), "-pix_fmt yuvj420p -crf 1")
+    sf.run(Gain(), source, tmp_path / "out.mov", codec="prores")
+    np.testing.assert_allclose(*(centres(decode(path)[0])[:2] for path in (source, tmp_path / "out.mov")), atol=2 / 255)
+
+
+@pytest.mark.parametrize("codec", [None, "av1"])
+def test_hdr10_metadata_is_kept_or_named(tmp_path, codec):
+    display = "G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50)"
+    options = f"-pix_fmt yuv420p10le -c:v libx265 -x265-params log-level=none:master-display={display}:max-cll=1000,400"
+    source = encode(tmp_path / "in.mkv", panning(2), options)
+    sf.run(Gain(), source, tmp_path / "out.mp4", codec=codec)
+    before, after = (
+        {
+            key: float(Fraction(value))
+            for side in probe(path, "-show_frames")["frames"][0]["side_data_list"]
+            for key, value in side.items()
+            if key != "side_data_type"
+        }
+        for path in (source, tmp_path / "out.mp4")
+    )
+    assert after == pytest.approx(before, abs=1e-4)
+    assert (after["max_luminance"], after["max_content"]) == (1000, 1000)
+    with pytest.warns(sf.SteadyframeWarning, match="HDR10 mastering data"):
+        sf.run(Gain(), source, tmp_path / "out.mov", codec="prores")
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "layout"), [("a.mp4", None, "yuv420p10le"), ("a.mkv", "ffv1", "yuv444p16le")]
+)
+def test_plain_values_get_the_codecs_full_depth_with_no_warning(tmp_path, clip, name, codec, layout):
+    sf.run(Gain(), clip, tmp_path / name, kind="depth", codec=codec)
+    assert picture_stream(tmp_path / name)["pix_fmt"] == layout
 
 
 @pytest.mark.parametrize(

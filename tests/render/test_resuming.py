@@ -38,7 +38,7 @@ def film(tmp_path):
 
 def stop_at(frame):
     def on_progress(progress):
-        if progress.note.startswith(f"frame {frame} "):
+        if progress.note.split()[1] == str(frame):
             raise KeyboardInterrupt
 
     return on_progress

@@ -1,11 +1,12 @@
 """Decode a video from any frame on, through whatever damage it has."""
 
+import io
 import itertools
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import av
 import numpy as np
@@ -14,6 +15,7 @@ from av.container import InputContainer
 from steadyframe.media.containers import Packet, is_broadcast, is_end_marker, open_video, read_errors
 from steadyframe.media.timeline import MOST_REORDERED, NO_TIME, Integers, Packets
 
+_CHROMA_SITING_ELEMENT = bytes.fromhex("55b781")
 _MOST_IN_REPEAT = 8
 """Bytes in a packet that only says "the same again", as those of Theora and MPEG-4 can."""
 
@@ -64,14 +66,27 @@ def _packets_from(
 
 
 def _decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:
-    with_alpha = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(stream.codec_context.name)  # FFmpeg's own drop it
+    decoder = stream.codec_context
+    with_alpha = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(decoder.name)  # FFmpeg's own drop it
     if with_alpha and "1" in (stream.metadata.get("alpha_mode"), stream.metadata.get("ALPHA_MODE")):
-        decoder = av.CodecContext.create(with_alpha, "r")
-        assert isinstance(decoder, av.VideoCodecContext)
+        decoder = cast(av.VideoCodecContext, av.CodecContext.create(with_alpha, "r"))
         for tag in ("colorspace", "color_range", "color_primaries", "color_trc"):
             setattr(decoder, tag, getattr(stream.codec_context, tag))
-        return decoder
-    return stream.codec_context
+    if decoder is not stream.codec_context or not _says_where_chroma_lies(stream):
+        decoder.options = {"chroma_sample_location": "left"}  # as players assume, where FFmpeg would take the centre
+    return decoder
+
+
+def _says_where_chroma_lies(stream: av.VideoStream) -> bool:
+    """PyAV does not show this tag, but it shows in a Matroska header for the stream."""
+    header = io.BytesIO()
+    try:
+        with av.open(header, "w", "matroska") as trial:
+            trial.add_stream_from_template(stream, opaque=True)
+            trial.start_encoding()
+    except (ValueError, av.FFmpegError):  # raw pictures, as in Y4M
+        return True
+    return _CHROMA_SITING_ELEMENT in header.getvalue()
 
 
 def _in_order(

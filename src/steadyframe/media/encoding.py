@@ -26,7 +26,7 @@ _COMMON = ("yuv420p", "yuv444p", "yuv420p10le", "yuv444p10le")
 CODECS = {
     "h264": Codec("libx264", _COMMON, 15, {"preset": "fast", "x264-params": "stitchable=1"}),
     "hevc": Codec("libx265", (*_COMMON, "yuv420p12le", "yuv444p12le"), 16, {"x265-params": "log-level=none:info=0"}),
-    "vp9": Codec("libvpx-vp9", (*_COMMON, "yuva420p"), 18, {"b": "0", "cpu-used": "4", "row-mt": "1"}),
+    "vp9": Codec("libvpx-vp9", ("yuv420p", "yuv444p", "yuva420p"), 18, {"b": "0", "cpu-used": "4", "row-mt": "1"}),
     "av1": Codec("libsvtav1", ("yuv420p", "yuv420p10le"), 18, {"preset": "8"}),
     "prores": Codec("prores_ks", ("yuv422p10le", "yuv444p10le", "yuva444p10le")),
     "ffv1": Codec("ffv1", ("yuv444p", "yuva444p", "yuv444p10le", "yuva444p10le", "yuv444p16le", "yuva444p16le")),

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterable, Iterator
 from fractions import Fraction
 
 import av
+from av.video.reformatter import VideoReformatter
 
 from steadyframe.errors import SteadyframeError, warn
 from steadyframe.media.clip import PIPE, ClipInfo, Source
@@ -15,7 +16,7 @@ from steadyframe.media.containers import SIZE_LIMIT
 from steadyframe.media.deinterlacing import progressive
 from steadyframe.media.description import describe
 from steadyframe.media.frame import ClipFrame, check_size
-from steadyframe.media.video_frames import Resampler, from_pixels, planes_of, to_pixels
+from steadyframe.media.video_frames import from_pixels, planes_of, to_pixels
 
 _MOST_OPENING_FRAMES = 250
 _MOST_OPENING_PIXELS = 100_000_000
@@ -46,10 +47,10 @@ class PipedClip(Source):
         self._carries_on = True
 
     def frames(self, start: int = 0) -> Generator[ClipFrame, None, None]:
-        info, resample = self.info, Resampler()
+        info, reformatter = self.info, VideoReformatter()
         for index, frame in itertools.chain(self._opening, self._rest if self._carries_on else ()):
             if index >= start:
-                pixels, alpha = to_pixels(frame, (info.width, info.height), resample)
+                pixels, alpha = to_pixels(frame, (info.width, info.height), reformatter)
                 yield ClipFrame(pixels, alpha, self.time_of(index), 1 / info.rate)
 
     def time_of(self, index: int) -> Fraction:
@@ -83,7 +84,7 @@ def write_pipe(frames: Iterable[ClipFrame], info: ClipInfo) -> None:
     """Y4M has one rate, so a frame that lasts longer is repeated, to stay in step with sound that is added later."""
     bits = next(bits for bits in (8, 10, 12, 16) if bits >= min(info.bits, 16))
     chroma = "444" if info.full_chroma else "420"
-    layout, resample = av.VideoFormat(f"yuv{chroma}p" + (f"{bits}le" if bits > 8 else "")), Resampler()
+    layout, reformatter = av.VideoFormat(f"yuv{chroma}p" + (f"{bits}le" if bits > 8 else "")), VideoReformatter()
     # It has no tag for the matrix either, so readers go by the size.
     matrix = BT2020 if info.colour.matrix == BT2020 else matrix_for(UNSPECIFIED, info.width, info.height)
     colour, rate, aspect = Colour(matrix, info.colour.full_range), info.rate, info.pixel_aspect
@@ -98,7 +99,7 @@ def write_pipe(frames: Iterable[ClipFrame], info: ClipInfo) -> None:
     )
     owed = Fraction(0)
     for frame in frames:
-        planes = planes_of(from_pixels(frame, layout, colour, resample, info.width))
+        planes = planes_of(from_pixels(frame, layout, colour, reformatter, info.width))
         owed += frame.duration_s * rate
         for _ in range(max(1, round(owed))):
             _send(b"".join([b"FRAME\n", *(plane.tobytes() for plane in planes)]))

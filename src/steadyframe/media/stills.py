@@ -1,7 +1,6 @@
 """Find, read and write still images at their full depth."""
 
 import re
-import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -81,7 +80,7 @@ def read_still(path: Path) -> Still:
 
 def colour_of_still(path: Path) -> Colour:
     """With its ICC profile, if that is for RGB and says more than an untagged file would."""
-    with suppress(UnidentifiedImageError), warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+    with suppress(UnidentifiedImageError), Image.open(path) as image:
         profile = image.info.get("icc_profile") or b""
         if profile[16:20] == b"RGB " and b"sRGB" not in profile.replace(b"\0", b""):
             return Colour(icc_profile=profile)
@@ -165,12 +164,12 @@ def _check_header(path: Path) -> int:
                 check_size(path, int(size[2]), int(size[1]))
         return 1
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
+        with Image.open(path) as header:
             check_size(path, *header.size)
             if header.format == "TIFF" or "exif" not in header.info:  # libtiff turns its images itself
                 return 1
             return header.getexif().get(ExifTags.Base.Orientation, 1)
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise SteadyframeError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Scale it down.") from None
     except UnidentifiedImageError:  # OpenCV reads more kinds of TIFF than Pillow does
         return 1

@@ -7,39 +7,15 @@ import av
 import cv2
 import numpy as np
 from av.filter import Graph
+from av.video.reformatter import Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from steadyframe.image.pixels import Pixels, as_rgb
 from steadyframe.media.colour import FULL_RANGE, Colour, matrix_for
 from steadyframe.media.frame import ClipFrame
 
+_RESAMPLING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND
 _STRIP_ROWS = 48
-
-
-class Resampler:
-    """Changes the sizes and depth of a frame's planes, and nothing else. Chroma is read from where the frame says
-    that it lies, and is written in line with the left of its luma, as nearly all video has it."""
-
-    def __init__(self) -> None:
-        self._task: object = None
-
-    def __call__(self, frame: av.VideoFrame, layout: str, size: tuple[int, int], full_range: bool) -> av.VideoFrame:
-        if layout_of(frame) == (layout, size):
-            return frame
-        if self._task != (task := (layout_of(frame), layout, size, full_range)):
-            # The same tags on both sides stop FFmpeg from converting the values.
-            span, matrix = "pc" if full_range else "tv", "gbr" if is_rgb(frame.format) else "bt709"
-            tags = f"range={span}:colorspace={matrix}:color_primaries=bt709:color_trc=bt709"
-            if "422" in frame.format.name and not full_range:  # untagged as a rule, and only JPEG's lies elsewhere
-                tags += ":chroma_location=left"
-            scale = f"{size[0]}:{size[1]}:flags=bicubic+accurate_rnd:out_range={span}:out_chroma_loc=left"
-            scale += "" if is_rgb(frame.format) else ":out_color_matrix=bt709"
-            self._task, self._graph = (
-                task,
-                filter_graph(frame, ("setparams", tags), ("scale", scale), ("format", layout)),
-            )
-        self._graph.vpush(frame)
-        return self._graph.vpull()
 
 
 def filter_graph(frame: av.VideoFrame, *filters: tuple[str, str]) -> Graph:
@@ -85,7 +61,9 @@ def colour_of(frame: av.VideoFrame) -> Colour:
     )
 
 
-def to_pixels(frame: av.VideoFrame, size: tuple[int, int], resample: Resampler) -> tuple[Pixels, Pixels | None]:
+def to_pixels(
+    frame: av.VideoFrame, size: tuple[int, int], reformatter: VideoReformatter
+) -> tuple[Pixels, Pixels | None]:
     """RGB in 0..1 and alpha, at this width and height, turned as the frame's display matrix asks."""
     alpha, bits, colour = has_alpha(frame.format), 8 if bits_of(frame.format) <= 8 else 16, colour_of(frame)
     top, turn = 2**bits - 1, _display_matrix(frame)
@@ -95,7 +73,7 @@ def to_pixels(frame: av.VideoFrame, size: tuple[int, int], resample: Resampler) 
         layout, matrix = ("yuva444p" if alpha else "yuv444p"), colour.codes_to_rgb(bits)
     width, height = size[::-1] if swaps_axes(frame) else size
     layout += "16le" if bits > 8 else ""
-    planes = planes_of(resample(frame, layout, (width, height), colour.full_range or is_rgb(frame.format)))
+    planes = planes_of(_resample(frame, layout, (width, height), colour, reformatter))
     rgb = np.empty((height, width, 3), np.float32)
     for rows in _strips(height):
         codes = cv2.merge([plane[rows] for plane in planes[:3]]).astype(np.float32)
@@ -104,7 +82,7 @@ def to_pixels(frame: av.VideoFrame, size: tuple[int, int], resample: Resampler) 
 
 
 def from_pixels(
-    frame: ClipFrame, layout: av.VideoFormat, colour: Colour, resample: Resampler, width: int
+    frame: ClipFrame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int
 ) -> av.VideoFrame:
     bits, rgb = bits_of(layout), as_rgb(frame.pixels)
     full_chroma = ("yuva444p" if has_alpha(layout) else "yuv444p") + (f"{bits}le" if bits > 8 else "")
@@ -116,7 +94,10 @@ def from_pixels(
             plane[rows] = values
     if has_alpha(layout):
         planes[3][:] = 2**bits - 1 if frame.alpha is None else np.clip(frame.alpha, 0, 1) * (2**bits - 1) + 0.5
-    converted = resample(video_frame, layout.name, (width, len(rgb)), colour.full_range)
+    # Chroma goes in line with the left of its luma, as nearly all video has it. PyAV has no other way to say so.
+    siting = filter_graph(video_frame, ("setparams", "chroma_location=left"))
+    siting.vpush(video_frame)
+    converted = _resample(siting.vpull(), layout.name, (width, len(rgb)), colour, reformatter)
     # Some encoders take the tags from each frame.
     converted.colorspace, converted.color_range = colour.matrix, colour.range_tag
     converted.color_primaries, converted.color_trc = colour.primaries, colour.transfer
@@ -143,6 +124,16 @@ def _upright(pixels: NDArray[Any], matrix: NDArray[Any]) -> Pixels:
     if abs(matrix[0, 1]) > abs(matrix[0, 0]):
         pixels, matrix = pixels.swapaxes(0, 1), matrix[::-1]
     return np.ascontiguousarray(pixels[:: -1 if matrix[1, 1] < 0 else 1, :: -1 if matrix[0, 0] < 0 else 1])
+
+
+def _resample(
+    frame: av.VideoFrame, layout: str, size: tuple[int, int], colour: Colour, reformatter: VideoReformatter
+) -> av.VideoFrame:
+    """Change the planes' sizes and depth alone. One range on both sides stops FFmpeg from rescaling the values."""
+    same_range = FULL_RANGE if is_rgb(frame.format) else colour.range_tag
+    return reformatter.reformat(
+        frame, *size, layout, src_color_range=same_range, dst_color_range=same_range, interpolation=_RESAMPLING
+    )
 
 
 def _strips(height: int) -> list[slice]:

@@ -5,6 +5,8 @@ from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
 from pathlib import Path
 
+from av.video.reformatter import VideoReformatter
+
 from steadyframe.errors import SteadyframeError, some, warn
 from steadyframe.image.pixels import Pixels
 from steadyframe.media.alpha import as_described, with_alpha_checked
@@ -17,7 +19,7 @@ from steadyframe.media.excerpt import Excerpt
 from steadyframe.media.frame import ClipFrame
 from steadyframe.media.timeline import timeline_of
 from steadyframe.media.times import clock
-from steadyframe.media.video_frames import Resampler, to_pixels
+from steadyframe.media.video_frames import to_pixels
 from steadyframe.media.video_scan import scan
 
 _ONE_FAULT_S = 2
@@ -56,7 +58,7 @@ class VideoFile(Source):
 
     @contextmanager
     def reading(self) -> Iterator[Callable[[int], ClipFrame]]:
-        info, resample, packets, indices = self.info, Resampler(), self._scan.packets, self.timeline.indices
+        info, reformatter, packets, indices = self.info, VideoReformatter(), self._scan.packets, self.timeline.indices
         frames: Iterator[Numbered] = iter(())
         place = info.frames
 
@@ -70,7 +72,7 @@ class VideoFile(Source):
             if frame is None:
                 raise SteadyframeError(f"{self.path} has changed since it was opened. Run the command again.")
             time = self.time_of(index)
-            pixels, alpha = to_pixels(frame, (info.width, info.height), resample)
+            pixels, alpha = to_pixels(frame, (info.width, info.height), reformatter)
             return as_described(ClipFrame(pixels, alpha, time, self.time_of(index + 1) - time), info)
 
         with ExitStack() as decoder:

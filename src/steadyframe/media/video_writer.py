@@ -8,22 +8,23 @@ from pathlib import Path
 
 import av
 from av.container import OutputContainer
+from av.video.reformatter import VideoReformatter
 
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.media.clip import ClipInfo
 from steadyframe.media.encoding import Encoding
 from steadyframe.media.frame import ClipFrame
-from steadyframe.media.video_frames import Resampler, from_pixels
+from steadyframe.media.video_frames import from_pixels
 
 os.environ.setdefault("SVT_LOG", "0")  # or the AV1 encoder prints a page for every segment
 
 
 def write_segment(path: Path, frames: Iterable[ClipFrame], info: ClipInfo, encoding: Encoding) -> None:
-    layout, resample = av.VideoFormat(encoding.layout), Resampler()
+    layout, reformatter = av.VideoFormat(encoding.layout), VideoReformatter()
     with open_output(path, "matroska") as output:
         stream = add_pictures(output, info, encoding)
         for index, frame in enumerate(frames):
-            converted = from_pixels(frame, layout, encoding.colour, resample, encoding.width)
+            converted = from_pixels(frame, layout, encoding.colour, reformatter, encoding.width)
             converted.time_base, converted.pts = 1 / info.rate, index
             output.mux(stream.encode(converted))
         output.mux(stream.encode(None))

@@ -1,11 +1,11 @@
 """Share a render among Dask's workers. Each puts its segments straight into the work folder."""
 
-import contextlib
 import itertools
 import json
 import math
 import secrets
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -33,8 +33,7 @@ def share(cluster: Cluster, make: SegmentMaker, frames: range, on_done: Callable
             for order, stretch in enumerate(stretches)
         }
         while pending:
-            with contextlib.suppress(TimeoutError):
-                distributed.wait(pending, _POLL_S)
+            time.sleep(_POLL_S)
             finished = {future for future in pending if future.done()}
             for message in _messages(make.drafts):
                 if message not in said:
