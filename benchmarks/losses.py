@@ -8,12 +8,13 @@ from typing import Annotated
 import torch
 import typer
 from scoring import Scorer, read_clip
+from steadyframe.losses.footage import Footage
+from steadyframe.metrics.fidelity import summarize
+from steadyframe.training.recipe import BALANCED, FAITHFUL, PLAIN
 
 from steadyframe.cli import options
 from steadyframe.cluster import Cluster
-from steadyframe.losses.footage import Footage
 from steadyframe.losses.style import StyleLoss
-from steadyframe.metrics.fidelity import summarize
 from steadyframe.metrics.measurement import columns
 from steadyframe.models.pretrained import resnet18_weights
 from steadyframe.progress import ignore
@@ -22,7 +23,6 @@ from steadyframe.studies.store import Store
 from steadyframe.studies.study import Study
 from steadyframe.studies.trial import Findings, Trial, with_seeds
 from steadyframe.training.job import Job
-from steadyframe.training.recipe import BALANCED, FAITHFUL, PLAIN
 from steadyframe.training.settings import Settings
 
 REGULARIZERS = ("transform-invariance", "sparse-jacobian", "stability")

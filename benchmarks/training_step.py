@@ -11,7 +11,8 @@ from timing import median_seconds
 from torch.nn import functional as F
 
 from steadyframe.cli import options
-from steadyframe.image.affine import Motion, affine_positions
+from steadyframe.image.affine import affine_positions, draw_motions
+from steadyframe.image.motion import Motion
 from steadyframe.image.warp import warp
 from steadyframe.models.model import Model
 from steadyframe.models.placement import zero_negligible_weights
@@ -63,7 +64,7 @@ def listing_step(original: Model, job: Job, *, targets_at_hand: bool) -> Callabl
 
     def step() -> float:
         y = at_hand if targets_at_hand else target(x)
-        positions = affine_positions(Motion().draw(len(x), size, None).to(x.device), size)
+        positions = affine_positions(draw_motions(Motion(), len(x), size, None).to(x.device), size)
         output, twin_output = student(x), student(warp(x, positions).image)
         regularization = F.mse_loss(twin_output, warp(output, positions).image)
         loss = (1 - PAPER_ALPHA) * F.mse_loss(output, y) + PAPER_ALPHA * regularization

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from steadyframe.errors import SteadyframeError, SteadyframeWarning
 
 if TYPE_CHECKING:
-    from steadyframe.image.affine import Motion
+    from steadyframe.image.motion import Motion
     from steadyframe.losses.single_frame_loss import SingleFrameLoss
+    from steadyframe.losses.steady_loss import SteadyLoss
     from steadyframe.metrics.measure import measure
     from steadyframe.models.loading import load, save
     from steadyframe.render.deflicker import deflicker
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Motion",
     "SingleFrameLoss",
+    "SteadyLoss",
     "SteadyframeError",
     "SteadyframeWarning",
     "deflicker",
@@ -31,8 +33,9 @@ __all__ = [
 
 # Names are imported on first use, so that the loss needs torch alone and --help needs not even that.
 _HOMES = {
-    "Motion": "image.affine",
+    "Motion": "image.motion",
     "SingleFrameLoss": "losses.single_frame_loss",
+    "SteadyLoss": "losses.steady_loss",
     "deflicker": "render.deflicker",
     "load": "models.loading",
     "measure": "metrics.measure",

@@ -14,9 +14,11 @@ def test_measure_stabilize_and_run(aliasing, photos, clip, tmp_path):
     new = tmp_path / "steady.pth"
     assert "This model flickers" in steadyframe("measure", *aliasing, clip).out
 
-    trained = steadyframe("stabilize", *aliasing, photos, "-o", new, "--steps", 80, "--crop-px", 32, "--clip", clip)
+    trained = steadyframe(
+        "stabilize", *aliasing, photos, "-o", new, "--steps", 80, "--crop-px", 32, "--clip", clip, "--no-keep-style"
+    )
     assert "left" in trained.err
-    assert trained.out.count("Steadier") == 2
+    assert trained.out.startswith("Steadier")
     Aliasing().load_state_dict(torch.load(new), strict=True)
 
     measured = steadyframe("measure", factory, clip, "--weights", new, "--baseline", old, "--json").json
@@ -26,7 +28,9 @@ def test_measure_stabilize_and_run(aliasing, photos, clip, tmp_path):
 
 
 def test_a_dry_run_shows_the_plan_and_writes_nothing(aliasing, photos, tmp_path):
-    plan = steadyframe("stabilize", *aliasing, photos, "-o", tmp_path / "out.pth", "--dry-run", "--json").json
+    plan = steadyframe(
+        "stabilize", *aliasing, photos, "-o", tmp_path / "out.pth", "--dry-run", "--no-keep-style", "--json"
+    ).json
     assert (plan["size_multiple"], plan["training_images"], plan["flickers"]) == (4, 4, True)
     assert plan["minutes"] == pytest.approx(10, rel=0.01)
     assert not list(tmp_path.iterdir())

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steadyframe import Motion, SteadyframeError
-from steadyframe.image.affine import affine_matrix
+from steadyframe.image.affine import affine_matrix, draw_motions
 
 
 def equation_7(tx, ty, r, z, hx, hy, sx, sy):
@@ -33,7 +33,7 @@ def test_the_matrix_is_equation_7(tx, ty, r, z, hx, hy, width, height):
 def test_no_motion_leaves_a_wide_image_in_place():
     """The paper's listing would shift it by half the difference of its sides."""
     still = Motion(shift_px=0, rotation_deg=0, zoom=0, shear_deg=0)
-    torch.testing.assert_close(still.draw(1, (40, 300), None)[0], torch.eye(2, 3))
+    torch.testing.assert_close(draw_motions(still, 1, (40, 300), None)[0], torch.eye(2, 3))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_no_motion_leaves_a_wide_image_in_place():
 )
 def test_each_part_is_uniform_over_its_range_in_table_1(name, limit, read):
     others = dict.fromkeys({"shift_px", "rotation_deg", "zoom", "shear_deg"} - {name}, 0)
-    values = read(Motion(**others).draw(4000, (30, 50), torch.Generator().manual_seed(0))).sort().values
+    values = read(draw_motions(Motion(**others), 4000, (30, 50), torch.Generator().manual_seed(0))).sort().values
     torch.testing.assert_close(values, torch.linspace(-limit, limit, 4000), atol=0.06 * limit, rtol=0)
 
 

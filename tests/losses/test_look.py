@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from steadyframe.losses.footage import Footage
 from steadyframe.losses.look import border_loss, colour_loss, detail_loss, hue_loss, palette_loss, shade_loss
+from steadyframe.losses.next_frame import NextFrame
 from tests.footage import as_tensor, photo
 
 IMAGE = as_tensor(photo())
@@ -72,7 +72,7 @@ def test_each_octave_has_its_own_weight():
 
 
 def test_every_tear_between_layers_is_masked():
-    offsets, kept = Footage(bend_px=0).local_motion(8, (64, 96), torch.Generator().manual_seed(0))
+    offsets, kept = NextFrame(bend_px=0).local_motion(8, (64, 96), torch.Generator().manual_seed(0))
     tears = offsets.diff(dim=2).abs().sum(-1) > 0
     assert tears.any()
     assert not kept[:, 0, :, 1:][tears].any()

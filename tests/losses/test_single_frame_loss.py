@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from steadyframe import Motion, SingleFrameLoss, SteadyframeError
-from steadyframe.image.affine import affine_positions
+from steadyframe.image.affine import affine_positions, draw_motions
 from steadyframe.image.warp import warp
 from tests.footage import as_tensor, photo
 from tests.networks import Aliasing, Upscaler
@@ -26,7 +26,7 @@ def seeded():
 
 def drawn_motion(x):
     """The motion that the loss draws from `seeded()`, and the pixels that it leaves valid."""
-    positions = affine_positions(Motion().draw(len(x), x.shape[2:], seeded()), x.shape[2:])
+    positions = affine_positions(draw_motions(Motion(), len(x), x.shape[2:], seeded()), x.shape[2:])
     return (lambda image: warp(image, positions).image), warp(x, positions).valid.bool()
 
 

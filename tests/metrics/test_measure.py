@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import runpy
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 from torch import nn
 
 import steadyframe as sf
-from tests.footage import as_tensor, panning, photo, write_frames, write_image
+from tests.footage import as_tensor, panning, photo, read_frames, write_frames, write_image
 from tests.networks import Aliasing, Colorizing, Gain
 
 
@@ -102,3 +103,43 @@ def test_it_agrees_with_an_independent_score(shared, clip):
     assert expected["net_reduction"] > 1.3
     assert found.net_reduction == pytest.approx(expected["net_reduction"], rel=0.15)
     assert (found.detail, found.colour) == pytest.approx((expected["detail"], expected["colour"]), abs=0.03)
+
+
+def test_a_black_opening_and_a_title_change_nothing(tmp_path):
+    shot, title = panning(10), np.zeros((10, 64, 96, 3))
+    title[:, 30:34, 20:70:2] = 1
+    plain = sf.measure(Aliasing(), write_frames(tmp_path / "plain", shot), frames=10)
+    opened = sf.measure(Aliasing(), write_frames(tmp_path / "opened", [*0 * title, *title, *shot]), frames=10)
+    assert opened.verdict.split(":")[0] == plain.verdict.split(":")[0]
+    assert opened.model.times_source == pytest.approx(plain.model.times_source, rel=0.15)
+
+
+def test_it_samples_all_through_a_clip():
+    class FlickersInTheDark(Aliasing):
+        def forward(self, x):
+            return super().forward(x) if x.mean() < 0.3 else x
+
+    frames = np.concatenate([panning(20), panning(20) / 3])
+    assert "hardly flickers" in sf.measure(FlickersInTheDark(), frames[:20], frames=20).verdict
+    assert "This model flickers" in sf.measure(FlickersInTheDark(), frames, frames=20).verdict
+
+
+def test_frames_in_memory_measure_as_their_files_do(clip):
+    frames = read_frames(clip)
+    given = [clip, frames, list((255 * frames).round().astype(np.uint8)), as_tensor(frames)]
+    assert len({sf.measure(Aliasing(), one, frames=3).verdict for one in given}) == 1
+    with pytest.raises(sf.SteadyframeError, match=r"runs from .* to 2\d\d, but floats must lie in 0..1"):
+        sf.measure(Aliasing(), 255 * frames)
+
+
+def test_memory_does_not_grow_with_the_frames():
+    def peak(count):
+        tracemalloc.start()
+        sf.measure(Gain(), frames[:count], frames=count)
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    frames = np.tile(np.concatenate([shot := panning(5, height=32, width=32), shot[::-1]]), (20, 1, 1, 1))
+    assert peak(200) < peak(100) + 10 * frames[0].nbytes

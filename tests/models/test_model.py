@@ -38,11 +38,11 @@ def test_any_size_goes_in_and_comes_out_scaled(kind, size):
     assert sf.load(build())(torch.rand(2, 3, *size)).shape == (2, channels, *(-(-side * scale // 1) for side in size))
 
 
-@pytest.mark.filterwarnings("ignore::steadyframe.SteadyframeWarning")
 @pytest.mark.parametrize("kind", SHAPES)
 def test_every_shape_is_trained_measured_and_run(kind, photos, clip, tmp_path):
     model = SHAPES[kind][0]()
-    steady = sf.stabilize(model, photos, steps=2, alpha=0.9, crop_px=32, learning_rate=0.01)
+    model = model if kind in ("depth", "classes") else nn.Sequential(model, nn.Sigmoid())
+    steady = sf.stabilize(model, photos, steps=2, alpha=0.9, crop_px=32, learning_rate=0.001)
     assert not torch.equal(next(steady.parameters()), next(model.parameters()))
     assert 0.5 < sf.measure(steady, clip, baseline=model, frames=3).comparison.net_reduction < 2
     assert sf.run(steady, clip, tmp_path / "out.mp4", smooth=0.8).width == 96 * SHAPES[kind][2]
@@ -63,7 +63,7 @@ def test_several_outputs_need_a_choice():
 
 
 def test_a_classifier_is_refused():
-    with pytest.raises(sf.SteadyframeError, match="one size for every input"):
+    with pytest.raises(sf.SteadyframeError, match="as a classifier does"):
         sf.load(nn.AdaptiveAvgPool2d(1))
 
 

@@ -23,7 +23,7 @@ def page():
 
 def test_a_models_report_plays_in_step_and_keeps_names_as_text(page, aliasing, photos, clip, tmp_path):
     named, report = shutil.copytree(clip, tmp_path / MARKUP), tmp_path / "report.html"
-    options = ["--steps", 45, "--crop-px", 32, "--clip", named, "--report", report, "--json"]
+    options = ["--steps", 45, "--crop-px", 32, "--no-keep-style", "--clip", named, "--report", report, "--json"]
     result = steadyframe("stabilize", *aliasing, photos, "-o", tmp_path / "out.pth", *options).json
     page.goto(report.as_uri())
 

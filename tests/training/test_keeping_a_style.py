@@ -49,15 +49,15 @@ def test_keep_style_holds_the_pattern_nearer_to_the_originals(photos, resnet18):
 def test_keep_style_is_suggested_only_when_the_pictures_changed_visibly(photos):
     gentle, harsh = (stabilized(Aliasing(), photos, steps=19, alpha=0.9, learning_rate=rate)[1] for rate in (1e-5, 0.2))
     assert harsh.comparison.psnr_db < 22 < gentle.comparison.psnr_db
-    assert "--keep-style" in harsh.verdict
-    assert "--keep-style" not in gentle.verdict
+    assert "keep_style" in harsh.verdict
+    assert "keep_style" not in gentle.verdict
 
 
 def test_keep_style_refuses_what_it_cannot_serve(photos):
-    with pytest.raises(sf.SteadyframeError, match="takes no --keep-style"):
+    with pytest.raises(sf.SteadyframeError, match="takes no keep_style"):
         stabilized(Gain(), photos, keep_style=True, preset="paper")
-    with pytest.raises(sf.SteadyframeError, match="is 2, but it must be 1 or 3 for --keep-style"):
-        stabilized(nn.Conv2d(1, 2, 1), photos, keep_style=True)
+    with pytest.raises(sf.SteadyframeError, match="must be left out for depth"):
+        stabilized(nn.Conv2d(1, 2, 1), photos, kind="depth", keep_style=True)
 
 
 @pytest.mark.usefixtures("resnet18")
@@ -84,29 +84,10 @@ def test_other_runs_fetch_nothing_and_train_as_without_a_style(photos, disconnec
     assert_same_weights(*(stabilized(network(), photos, keep_style=keep, **options)[0] for keep in (None, False)))
 
 
-def test_without_a_connection_the_default_warns_and_goes_on(photos, disconnect):
+@pytest.mark.parametrize("keep_style", [None, True])
+def test_without_a_connection_it_stops_before_training_and_names_both_ways_out(photos, disconnect, keep_style):
     disconnect()
-    with pytest.warns(UserWarning, match="as with --no-keep-style.*HF_HUB_CACHE"):
-        default, _ = stabilized(Aliasing(), photos)
-    assert_same_weights(default, stabilized(Aliasing(), photos, keep_style=False)[0])
-
-
-def test_without_a_connection_keep_style_says_how_to_get_its_weights(photos, disconnect):
-    disconnect()
-    with pytest.raises(sf.SteadyframeError, match=r"could not fetch timm/resnet18.*HF_HUB_CACHE"):
-        stabilized(Gain(), photos, keep_style=True)
-
-
-@pytest.mark.usefixtures("resnet18")
-def test_a_run_that_began_without_a_connection_resumes_as_it_began(photos, tmp_path, disconnect, monkeypatch):
-    def interrupt(progress):
-        if progress.done >= 0.5:
-            raise KeyboardInterrupt
-
-    disconnect()
-    with pytest.warns(UserWarning, match="as with --no-keep-style"), pytest.raises(KeyboardInterrupt):
-        stabilized(Aliasing(), photos, checkpoint=tmp_path / "run", on_progress=interrupt)
-    monkeypatch.undo()
-    resumed, training = stabilized(Aliasing(), photos, checkpoint=tmp_path / "run")
-    assert training.resumed_at_step == 2
-    assert_same_weights(resumed, stabilized(Aliasing(), photos, keep_style=False)[0])
+    reports = []
+    with pytest.raises(sf.SteadyframeError, match=r"timm/resnet18.*HF_HUB_CACHE.*keep_style=False"):
+        stabilized(Aliasing(), photos, keep_style=keep_style, on_progress=reports.append)
+    assert "Training" not in {report.task for report in reports}

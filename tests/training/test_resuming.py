@@ -16,7 +16,7 @@ STORED = Path(__file__).parents[1] / "stored"
 
 @pytest.fixture
 def command(aliasing, photos):
-    return ["stabilize", *aliasing, photos, "--steps", 100, "--seed", 3, "--crop-px", 32, "--device", "cpu", "-o"]
+    return ["stabilize", *aliasing, photos, "--steps", 100, "--seed", 3, "--crop-px", 32, "--no-keep-style", "-o"]
 
 
 def stopped(command, out, how):

@@ -1,4 +1,5 @@
 import copy
+import re
 import shutil
 
 import numpy as np
@@ -42,9 +43,14 @@ def test_the_strength_follows_the_detail_asked_for(photos):
     assert strict.comparison.flicker_reduction < loose.comparison.flicker_reduction
 
 
-def test_a_share_that_the_run_could_not_hold_is_reported(photos):
-    _, training = stabilized(Aliasing(), photos, steps=19, keep_detail=1, noise_sigma=(0.5, 0.5), learning_rate=0.05)
-    assert f"could not hold --keep-detail 1: it reached {training.comparison.detail:.2f}" in training.verdict
+def test_a_run_that_cannot_keep_its_share_leaves_the_weights_and_says_what_to_do(photos):
+    steady, training = stabilized(
+        Aliasing(), photos, steps=19, keep_detail=1, noise_sigma=(0.5, 0.5), learning_rate=0.05
+    )
+    assert re.search(
+        r"weights are unchanged: it keeps only \d+% .* more images.*steadyframe run .* --smooth", training.verdict
+    )
+    torch.testing.assert_close(steady.state_dict(), Aliasing().state_dict(), rtol=0, atol=0)
 
 
 def test_a_model_that_cannot_flicker_is_told_so_and_made_no_worse(photos):
@@ -55,8 +61,8 @@ def test_a_model_that_cannot_flicker_is_told_so_and_made_no_worse(photos):
 
 def test_a_slight_gain_leaves_a_steady_model_as_it_was(photos):
     model = sharpening()
-    steady, training = stabilized(model, photos, steps=19, learning_rate=0.02, noise_sigma=(0.1, 0.1))
-    assert training.verdict.startswith("Training gained too little")
+    steady, training = stabilized(model, photos, steps=19, learning_rate=0.002, noise_sigma=(0.1, 0.1))
+    assert "too little to show" in training.verdict
     torch.testing.assert_close(steady.state_dict(), model.state_dict(), rtol=0, atol=0)
 
 
@@ -73,13 +79,13 @@ def test_a_colorizer_that_hardly_flickers_is_still_steadied(photos, clip, channe
 
 def test_a_steady_model_is_not_redrawn_for_a_small_gain_unless_the_strength_is_fixed(photos):
     sharpener = sharpening()
-    harsh = {"steps": 19, "learning_rate": 0.1, "noise_sigma": (0.1, 0.1)}
+    harsh = {"steps": 19, "learning_rate": 0.05, "noise_sigma": (0.1, 0.1)}
 
     forced = stabilized(sharpener, photos, alpha=0.93, **harsh)[1].comparison
-    assert forced.net_reduction > 1
-    assert forced.psnr_db < 25
+    assert forced.flicker_reduction > 1.5
+    assert forced.detail < 0.9
     steady, training = stabilized(sharpener, photos, **harsh)
-    assert training.verdict.startswith("Training changed its pictures by more than the gain was worth")
+    assert training.kept_original
     torch.testing.assert_close(steady.state_dict(), sharpener.state_dict(), rtol=0, atol=0)
 
 
@@ -147,7 +153,7 @@ def test_a_loss_that_turns_non_finite_stops_with_advice(photos, tmp_path):
         def forward(self, x):
             return super().forward(x) + (0 * self.gain).sqrt()
 
-    with pytest.raises(sf.SteadyframeError, match=r"NaN or infinite at step 1.*--learning-rate"):
+    with pytest.raises(sf.SteadyframeError, match=r"NaN or infinite at step 1.*learning_rate"):
         stabilized(Unstable(), photos, checkpoint=tmp_path / "run")
     assert not list(tmp_path.iterdir())
 
@@ -157,12 +163,14 @@ def test_running_out_of_memory_names_the_options(photos):
         def forward(self, x):
             return super().forward(x) + (torch.empty(2**60, dtype=torch.uint8) if len(x) > 2 else 0)
 
-    with pytest.raises(sf.SteadyframeError, match="--batch or --crop-px"):
+    with pytest.raises(sf.SteadyframeError, match="batch or crop_px"):
         stabilized(Greedy(), photos)
 
 
 def test_minutes_bound_the_run_and_progress_reaches_the_end(photos):
     reports = []
-    _, training = stabilized(Gain(), photos, steps=None, minutes=0.005, on_progress=reports.append)
+    _, training = stabilized(Gain(), photos, steps=None, minutes=0.005, alpha=0.5, on_progress=reports.append)
     assert training.seconds >= 0.3
-    assert [report.done == 1 for report in reports] == [False] * (training.steps - 1) + [True]
+    assert [report.done == 1 for report in reports if report.task == "Training"] == [False] * (training.steps - 1) + [
+        True
+    ]

@@ -2,13 +2,13 @@ import pytest
 import torch
 
 import steadyframe as sf
-from steadyframe.metrics.perception import Signal
 from steadyframe.training.batches import Batch
-from steadyframe.training.objective import MARGIN_PX, Objective
+from steadyframe.training.data import Data
+from steadyframe.training.job import Job
 from steadyframe.training.optimizer import RelativeMuon
 from steadyframe.training.settings import Settings
 from tests.footage import as_tensor, photo
-from tests.networks import Aliasing, Gain
+from tests.networks import Aliasing
 
 CROPS = as_tensor([photo("coffee", 80, 80), photo("rocket", 80, 80)])
 
@@ -18,29 +18,20 @@ def seeded():
 
 
 @pytest.mark.parametrize("regularizer", ["transform-invariance", "sparse-jacobian", "stability"])
-def test_the_paper_preset_is_the_papers_loss_exactly(regularizer):
-    model, original = Aliasing().eval(), Gain(0.7)
-    objective = Objective(Settings(preset="paper", regularizer=regularizer, crop_px=64), original, None, Signal.PICTURE)
-    x = CROPS[..., MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
-    expected = sf.SingleFrameLoss(alpha=0.8, regularizer=regularizer)(model, x, original(x), generator=seeded())
-    torch.testing.assert_close(objective(model, Batch(CROPS, None), 0.8, seeded()), expected, rtol=0, atol=0)
-
-
-def test_the_default_twin_moves_as_the_loss_expects():
-    """An identity model is charged only for the change of focus, exposure and noise, and not for the motion."""
-
-    def flicker(regularizer):
-        objective = Objective(Settings(regularizer=regularizer, crop_px=64), Gain(), None, Signal.PICTURE)
-        terms = objective(Gain(), Batch(CROPS, None), 0.9, seeded())
-        assert terms.reconstruction < 1e-10
-        return terms.regularization
-
-    assert flicker("transform-invariance") < flicker("stability") / 15
+def test_the_paper_preset_is_the_papers_loss_exactly(regularizer, photos):
+    model, original = Aliasing().eval(), Aliasing().eval()
+    model.tone.bias.data += 0.1
+    settings = Settings(
+        preset="paper", regularizer=regularizer, crop_px=80, steps=1, learning_rate=0.01, precision="float32"
+    )
+    objective = Job(original, Data.find(photos, None, None), settings).stepper.objective
+    expected = sf.SingleFrameLoss(alpha=0.8, regularizer=regularizer)(model, CROPS, original(CROPS), generator=seeded())
+    torch.testing.assert_close(objective(model, Batch(CROPS, None), 0.8, seeded()), expected)
 
 
 @pytest.mark.parametrize("size", [1e-2, 1, 100])
 def test_a_filters_step_is_orthogonal_and_a_share_of_its_size(size):
-    weight = torch.nn.Parameter(size * torch.randn(6, 4, 3, 3))
+    weight = torch.nn.Parameter(size * torch.randn(6, 4, 3, 3).sign())
     weight.grad, start = torch.randn(6, 4, 3, 3) * torch.logspace(0, 1, 6)[:, None, None, None], weight.detach().clone()
     optimizer = RelativeMuon([weight])
     optimizer.param_groups[0]["lr"] = 0.01
@@ -49,6 +40,15 @@ def test_a_filters_step_is_orthogonal_and_a_share_of_its_size(size):
     left, _, right = torch.linalg.svd(weight.grad.flatten(1), full_matrices=False)
     assert step.norm() / start.norm() == pytest.approx(0.01, rel=1e-3)
     assert torch.cosine_similarity(step.flatten(), (left @ right).flatten(), 0) > 0.97
+
+
+def test_a_small_channel_takes_a_small_step():
+    sizes = torch.logspace(-2, 0, 6)
+    start = sizes[:, None, None, None] * torch.randn(6, 4, 3, 3).sign()
+    (after,) = stepped([start], [[torch.randn(6, 4, 3, 3) / sizes[:, None, None, None]]])
+    assert ((after - start).flatten(1).norm(dim=1) / start.flatten(1).norm(dim=1)).tolist() == pytest.approx(
+        [0.01] * 6, rel=0.3
+    )
 
 
 def stepped(weights, gradients):

@@ -41,8 +41,8 @@ Fps = Annotated[float | None, Option(help="The rate of a folder of frames. By de
 Images = Annotated[list[Path], Argument(metavar="IMAGES_OR_CLIPS...", help="Folders, images or videos to train on.")]
 Targets = Annotated[Path | None, Option(help="A folder of true outputs, named as the images are.")]
 Degrade = Annotated[str | None, Option(metavar="FILE.py:FN", help="Make inputs from the images with this.")]
-CropPx = Annotated[int, Option(help="The side of a training crop.")]
-Batch = Annotated[int, Option(help="Crops in a step, on each device.")]
+CropPx = Annotated[int | None, Option(help="The side of a training crop. By default, what suits the model.")]
+Batch = Annotated[int | None, Option(help="Crops in a step, on each device. By default 4, or 2 whole frames.")]
 
 ResultsOut = Annotated[Path, Option("--out", "-o", help="The results folder. A rerun adds what it lacks.")]
 Workers = Annotated[int | None, Option(help="Share the work among this many local processes, with Dask.")]
@@ -72,10 +72,6 @@ class ModelOptions:
         from steadyframe.models.loading import is_factory
 
         return self._load(self.spec, file) if is_factory(self.spec) else self._load(str(file), None)
-
-    @property
-    def title(self) -> str:
-        return Path(self.spec).name + (f" with {self.weights.name}" if self.weights else "")
 
     def _load(self, spec: str, weights: Path | None) -> "Model":
         from steadyframe.models.loading import load

@@ -17,10 +17,10 @@ from steadyframe.experiments.parts import random_crop
 from steadyframe.image.camera import drift
 from steadyframe.image.pixels import Pixels
 from steadyframe.image.tensors import from_batch, to_batch
+from steadyframe.kinds.picture import psnr_db
 from steadyframe.losses.single_frame_loss import SingleFrameLoss
-from steadyframe.media.sources import clips_and_stills, spread
+from steadyframe.media.sources import find_material, spread
 from steadyframe.media.stills import LINEAR_SUFFIXES, STILL_SUFFIXES, find_files, read_still
-from steadyframe.metrics.fidelity import psnr_db
 from steadyframe.studies.protocol import loss_options
 from steadyframe.studies.summary import Row
 from steadyframe.studies.trial import Arm, Findings
@@ -37,7 +37,7 @@ class Colorization:
         if data:
             images_in = functools.partial(find_files, suffixes=STILL_SUFFIXES - LINEAR_SUFFIXES)
             (self._training, self._test), self._source = regularized.split(data, images_in), str(data)
-        self._counts = [len(found) for found in clips_and_stills(self._test)]
+        self._counts = [len(found) for found in find_material(self._test)]
         self.files = [*self._training, *self._test]
 
     def arms(self) -> list[Arm]:
@@ -99,9 +99,9 @@ def _photo(path: Path, side_px: int) -> Tensor:
 
 @functools.lru_cache(maxsize=1)
 def _test_clips(sources: tuple[Path, ...], side_px: int, frames: int, most: int) -> list[Tensor]:
-    clips, stills = clips_and_stills(sources)
+    clips, photos = find_material(sources)
     if not clips:
-        return [torch.cat(list(drift(_photo(path, side_px)[None], frames))) for path in spread(stills, most)]
+        return [torch.cat(list(drift(_photo(one.path, side_px)[None], frames))) for one in spread(photos, most)]
     return [
         _as_lab([samples.at_short_side(frame.pixels, side_px) for frame in itertools.islice(clip.frames(), frames)])
         for clip in spread(clips, most)

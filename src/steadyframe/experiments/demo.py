@@ -15,18 +15,14 @@ from steadyframe.media.clip import DEFAULT_RATE, ClipInfo
 from steadyframe.media.clips import write_video
 from steadyframe.media.frame import ClipFrame
 from steadyframe.media.stills import read_still, write_png
-from steadyframe.metrics.measure import measure
 from steadyframe.metrics.measurement import Measurement
-from steadyframe.metrics.preview import make_preview
 from steadyframe.models.loading import save
 from steadyframe.models.model import luma
 from steadyframe.progress import OnProgress
 from steadyframe.render.run import run
-from steadyframe.report.figures import overview
-from steadyframe.report.model_page import write_report
-from steadyframe.storage import check_output, staged, write_file
-from steadyframe.training.job import Job
-from steadyframe.training.settings import Settings
+from steadyframe.storage import check_output, staged
+from steadyframe.training.record import Training
+from steadyframe.training.stabilize import stabilize
 
 _SHORT_SIDE_PX = 256
 _CLIP_FRAMES = 40
@@ -64,14 +60,22 @@ def run_demo(
             for index, part in enumerate(_quarters(photo)):
                 write_png(draft / "photos" / f"{name}-{index}.png", ClipFrame(part), 8)
         clip = _film(_read(samples.FILMED), draft / "clip.mp4")
-        after, training = Job(before, draft / "photos", Settings(minutes=minutes), device=device).train(on_progress)
+        trainings: list[Training] = []
+        after = stabilize(
+            before,
+            draft / "photos",
+            minutes=minutes,
+            clip=clip,
+            report=draft / "report.html",
+            device=device,
+            on_progress=on_progress,
+            on_finish=trainings.append,
+        )
         save(before, draft / "before.pth")
         save(after, draft / "after.pth")
         run(after, clip, draft / "compare.mp4", compare=before, device=device, on_progress=on_progress)
-        measurement = measure(after, clip, baseline=before, device=device, on_progress=on_progress)
-        preview = make_preview({"Before": before, "After": after}, clip, device, on_progress)
-        write_report(draft / "report.html", "A small colorizer, steadied", preview, measurement, training)
-        write_file(draft / "overview.png", overview(preview))
+        measurement = trainings[0].clip
+        assert measurement
     return Demo(str(folder), measurement)
 
 

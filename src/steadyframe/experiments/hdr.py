@@ -13,11 +13,11 @@ from steadyframe.experiments.page import Conclusions
 from steadyframe.experiments.parts import random_crop
 from steadyframe.image.camera import drift
 from steadyframe.image.tensors import to_batch
+from steadyframe.kinds.light import perceived
+from steadyframe.kinds.picture import psnr_db
 from steadyframe.losses.single_frame_loss import SingleFrameLoss
 from steadyframe.media.sources import spread
 from steadyframe.media.stills import LINEAR_SUFFIXES, find_files, read_still
-from steadyframe.metrics.fidelity import psnr_db
-from steadyframe.metrics.perception import Signal
 from steadyframe.studies.protocol import loss_options
 from steadyframe.studies.summary import Row
 from steadyframe.studies.trial import Arm, Findings
@@ -93,7 +93,7 @@ class Hdr:
 
 def _findings(clips: list[Tensor], outputs: list[Tensor], flicker: float, caption: str | None) -> Findings:
     def regained(clip: Tensor, log_light: Tensor) -> Tensor:
-        gain = Signal.LIGHT.perceived(log_light.exp()) - Signal.LIGHT.perceived(clip.exp().clamp_max(1))
+        gain = perceived(log_light.exp()) - perceived(clip.exp().clamp_max(1))
         return _highlights(_photograph(clip)) * gain
 
     truth, found = ([regained(*pair) for pair in zip(clips, ones, strict=True)] for ones in (clips, outputs))
@@ -106,7 +106,7 @@ def _findings(clips: list[Tensor], outputs: list[Tensor], flicker: float, captio
         "contrast": float(guess.norm() / true.norm()),
         "baseline_psnr_db": psnr_db(float(true.square().mean())),
     }
-    clipped = [Signal.LIGHT.perceived(clip[0].exp().clamp_max(1)) for clip in clips[:6]]
+    clipped = [perceived(clip[0].exp().clamp_max(1)) for clip in clips[:6]]
     rows = {
         label: [(base + scale * one[0]) / 2 for base, one in zip(clipped, ones, strict=False)]
         for label, ones, scale in [("clipped", truth, 0), ("truth", truth, 1), ("output", found, 1)]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -14,9 +15,12 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.claims import exceeds, is_below, lookup, ratio_within
 from steadyframe.experiments.page import Claim, Conclusions
 from steadyframe.experiments.parts import block
+from steadyframe.image.correspondence import nudged
+from steadyframe.image.flow import pull
+from steadyframe.image.tensors import from_batch, to_batch
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.clip import DEFAULT_RATE
-from steadyframe.metrics.equivariance import every_kind
+from steadyframe.metrics.equivariance import NUDGES
 from steadyframe.metrics.smoothness import FastChange, smoothness
 from steadyframe.studies import protocol
 from steadyframe.studies.plot import trade_off
@@ -110,21 +114,23 @@ def smoothness_of(clips: Iterable[tuple[Tensor, Tensor]]) -> float:
     changes = [FastChange(float(DEFAULT_RATE)) for _ in range(2)]
     for pair in clips:
         for change, clip in zip(changes, pair, strict=True):
-            for index, frame in enumerate(clip.split(1)):
+            for index, frame in enumerate(from_batch(clip)):
                 change.add(frame, new_shot=index == 0)
     return smoothness(*changes)
 
 
 def flicker_of(model: ImageFunction, stills: Iterable[Tensor], weigh: ImageFunction = torch.ones_like) -> float:
     """The RMS of f(T x) - T f(x), in percent of the output's. Unlike smoothness, it does not count real motion."""
-    generator, error, energy = torch.Generator().manual_seed(0), 0.0, 1e-12
+    random, error, energy = np.random.default_rng(0), 0.0, 1e-12
     for still in stills:
-        output = model(still)
-        for _, twin, motion in every_kind(still, generator):
-            twin_output = model(twin)
-            residual, visible = motion.residual(output, twin_output)
-            error += float((weigh(twin) * residual.square()).sum())
-            energy += float((weigh(twin) * visible * twin_output.square()).sum())
+        (output,) = from_batch(model(still))
+        for nudge in NUDGES.values():
+            pixels, motion = nudged(from_batch(still)[0], nudge, random)
+            twin = to_batch([pixels]).to(still)
+            (twin_output,), (weight,) = from_batch(model(twin)), from_batch(weigh(twin))
+            weight = weight * motion.mask(twin_output)
+            error += float((weight * np.square(twin_output - pull(output, motion.flow))).sum())
+            energy += float((weight * np.square(twin_output)).sum())
     return 100 * math.sqrt(error / energy)
 
 

@@ -1,12 +1,11 @@
 """The paper's small affine motions: equation 7 and Table 1."""
 
 import math
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from steadyframe.errors import require
+from steadyframe.image.motion import Motion
 
 
 def affine_matrix(shift_px: Tensor, rotation: Tensor, zoom: Tensor, shear: Tensor, size: tuple[int, int]) -> Tensor:
@@ -33,28 +32,13 @@ def affine_positions(matrix: Tensor, size: tuple[int, int]) -> Tensor:
     return (along_x * x + along_y * y + offset) * matrix.new_tensor([2 / width, 2 / height]) - 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Motion:
-    """The limits of a random affine motion, each drawn uniformly either side of none. The defaults are Table 1."""
-
-    shift_px: float = 2.0
-    rotation_deg: float = 1.0
-    zoom: float = 0.03
-    shear_deg: float = 1.0
-
-    def __post_init__(self) -> None:
-        require(0 <= self.shift_px < math.inf, "shift_px", self.shift_px, "0 or more")
-        require(0 <= self.rotation_deg <= 180, "rotation_deg", self.rotation_deg, "from 0 to 180")
-        require(0 <= self.zoom < 1, "zoom", self.zoom, "at least 0 and below 1 (0.03 means 0.97x to 1.03x)")
-        require(0 <= self.shear_deg < 45, "shear_deg", self.shear_deg, "at least 0 and below 45")
-
-    def draw(self, count: int, size: tuple[int, int], generator: torch.Generator | None) -> Tensor:
-        """`count` matrices for images of this size."""
-        unit = torch.rand(count, 6, generator=generator, device=generator.device if generator else None) * 2 - 1
-        return affine_matrix(
-            unit[:, 0:2] * self.shift_px,
-            unit[:, 2] * math.radians(self.rotation_deg),
-            unit[:, 3] * self.zoom + 1,
-            unit[:, 4:6] * math.radians(self.shear_deg),
-            size,
-        )
+def draw_motions(limits: Motion, count: int, size: tuple[int, int], generator: torch.Generator | None) -> Tensor:
+    """`count` matrices for images of this size."""
+    unit = torch.rand(count, 6, generator=generator, device=generator.device if generator else None) * 2 - 1
+    return affine_matrix(
+        unit[:, 0:2] * limits.shift_px,
+        unit[:, 2] * math.radians(limits.rotation_deg),
+        unit[:, 3] * limits.zoom + 1,
+        unit[:, 4:6] * math.radians(limits.shear_deg),
+        size,
+    )

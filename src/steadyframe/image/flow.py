@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyframe.image.pixels import Pixels, resized
+from steadyframe.image.pixels import MOST_CHANNELS, Pixels, in_fours, resized
 
 _SMALLEST_SIDE = 32
 
@@ -60,6 +60,8 @@ def stays_inside(flow: Pixels, margin_px: float) -> NDArray[np.bool_]:
 
 def pull(pixels: Pixels, flow: Pixels, interpolation: int = cv2.INTER_CUBIC) -> Pixels:
     """Bring the other frame's `pixels` into line with this one. They may have any size."""
+    if pixels.shape[2] > MOST_CHANNELS:
+        return in_fours(lambda some: pull(some, flow, interpolation), pixels)
     height, width = pixels.shape[:2]
     stretch = np.array([width / flow.shape[1], height / flow.shape[0]], np.float32)
     offsets = resized(flow * np.tile(stretch, (flow.shape[1], 1)), (width, height))  # numpy is slow along 2 values

@@ -1,12 +1,16 @@
 """Pictures as arrays: float32, (H, W, C), RGB."""
 
 import math
+from collections.abc import Callable
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.float32]
+
+MOST_CHANNELS = 4
+"""That OpenCV resamples at once."""
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -24,10 +28,17 @@ def to_integers(pixels: Pixels, bits: int) -> NDArray[np.uint8] | NDArray[np.uin
     return scaled.astype(np.uint8) if bits == 8 else scaled.astype(np.uint16)
 
 
+def in_fours(function: Callable[[Pixels], Pixels], pixels: Pixels) -> Pixels:
+    starts = range(0, pixels.shape[2], MOST_CHANNELS)
+    return np.dstack([function(np.ascontiguousarray(pixels[..., at : at + MOST_CHANNELS])) for at in starts])
+
+
 def resized(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     """To (width, height), averaging when it shrinks."""
     if pixels.shape[1::-1] == size:
         return pixels
+    if pixels.shape[2] > MOST_CHANNELS:
+        return in_fours(lambda some: resized(some, size), pixels)
     interpolation = cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_LINEAR
     return np.atleast_3d(np.asarray(cv2.resize(pixels, size, interpolation=interpolation)))
 

@@ -14,6 +14,7 @@ from steadyframe.kinds.kind import Change, Kind, Layers, Sums, Swatch, correlati
 if TYPE_CHECKING:
     from torch import Tensor
 
+_FLAT = 0.01
 _HEADROOM = 0.08
 """At each end of the scale, for the frames that the probe did not see."""
 
@@ -91,6 +92,17 @@ class Depth(Kind):
 
     def trained(self, output: "Tensor") -> "Tensor":
         return (output - self.low) / (self.high - self.low)
+
+    def loss_to(self, output: "Tensor", target: "Tensor") -> "Tensor":
+        """Shape, contrast and level apart, since a plain squared error is lowest for a flatter map."""
+        new, old = self.unit_of(output), self.unit_of(target)
+        new_level, old_level = output.mean((2, 3), keepdim=True), target.mean((2, 3), keepdim=True)
+        shape = (output - new_level) / new - (target - old_level) / old
+        return shape.square() + (new / old).log().square() + ((new_level - old_level) / old).square()
+
+    def unit_of(self, output: "Tensor") -> "Tensor":
+        """Its own spread, so that flattening earns nothing."""
+        return (output.var((2, 3), keepdim=True).mean(1, keepdim=True) + _FLAT**2).sqrt()
 
     def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
         return (planes * np.float32(self.high - self.low) + np.float32(self.low)).clip(output.min(), output.max())

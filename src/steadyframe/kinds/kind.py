@@ -120,6 +120,14 @@ class Kind(ABC):
     def trained(self, output: "Tensor") -> "Tensor":
         """A (B, C, H, W) batch on the scale on which losses count, with its gradient."""
 
+    def loss_to(self, output: "Tensor", target: "Tensor") -> "Tensor":
+        """For each pixel of two `trained` batches."""
+        return (output - target).square()
+
+    def unit_of(self, output: "Tensor") -> "Tensor | float":
+        """What the flicker of a `trained` batch is measured in."""
+        return 1.0
+
     # Filtering
 
     def to_planes(self, output: Pixels) -> Pixels:

@@ -1,1 +1,1 @@
-"""The loss terms. Everything here needs torch alone."""
+"""The paper's loss, which needs torch alone, and the one that `stabilize` uses by default."""

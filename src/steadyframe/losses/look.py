@@ -5,9 +5,24 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from steadyframe.image.bands import chroma, octaves
+from steadyframe.losses.recipe import Look
+from steadyframe.losses.style import StyleLoss
 
 _WINDOW_PX = 16
 _RIM_PX = 6
+
+
+def look_loss(output: Tensor, original: Tensor, weights: Look, style_loss: StyleLoss | None) -> Tensor:
+    terms = [
+        (weights.border, border_loss),
+        (weights.colour, colour_loss),
+        (weights.palette, palette_loss),
+        (weights.hue, hue_loss),
+        (weights.shade, shade_loss),
+        (weights.style, style_loss),
+    ]
+    weighted = (weight * term(output, original) for weight, term in terms if weight and term)
+    return sum(weighted, detail_loss(output, original, weights.make_up, weights.detail))
 
 
 def detail_loss(output: Tensor, original: Tensor, make_up: float = 0, weights: tuple[float, ...] = (1, 1, 1)) -> Tensor:

@@ -1,9 +1,12 @@
 """Equations 2 to 5 of the paper and its control, as residuals whose mean square is the loss."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from __future__ import annotations
 
-from torch import Tensor
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Views(NamedTuple):

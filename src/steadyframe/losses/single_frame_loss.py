@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError, require
-from steadyframe.image.affine import Motion, affine_positions
+from steadyframe.image.affine import affine_positions, draw_motions
+from steadyframe.image.motion import Motion
 from steadyframe.image.warp import warp
 from steadyframe.losses.regularizers import REGULARIZERS, Views
 
@@ -92,7 +93,7 @@ class SingleFrameLoss:
         if self.motion is None:
             return add_noise(x, self.noise_sigma, generator), lambda image: image, torch.ones_like(y[:, :1])
         size = (x.shape[2], x.shape[3])
-        positions = affine_positions(self.motion.draw(len(x), size, generator).to(x.device), size)
+        positions = affine_positions(draw_motions(self.motion, len(x), size, generator).to(x.device), size)
 
         def move(image: Tensor) -> Tensor:
             return warp(image, positions).image

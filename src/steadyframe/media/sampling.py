@@ -39,12 +39,10 @@ def places_with_content(clip: Clip, count: int) -> list[int]:
     total, linear = clip.info.frames, clip.info.linear
     edges = sorted({total * part // count for part in range(count + 1)})
 
-    def is_full(index: int) -> bool:
-        frame = frame_at(clip, index)
-        return frame is not None and has_content(frame.pixels, linear=linear)
-
     parts = (range(first, end, math.ceil((end - first) / _TRIES_IN_A_PART)) for first, end in itertools.pairwise(edges))
-    found = [index for part in parts if (index := next(filter(is_full, part), None)) is not None]
+    with clip.reading() as read:
+        full = ((index for index in part if has_content(read(index).pixels, linear=linear)) for part in parts)
+        found = [index for part in full for index in itertools.islice(part, 1)]
     if found:
         return found
     fullness = [content(frame.pixels, linear=linear) for frame in frames_of(clip, Stretch(0, _SEARCHED_FRAMES))]
@@ -53,8 +51,9 @@ def places_with_content(clip: Clip, count: int) -> list[int]:
 
 
 def sample_frames(clip: Clip, count: int) -> Iterator[Pixels]:
-    frames = (frame_at(clip, index) for index in places_with_content(clip, count))
-    return (frame.pixels for frame in frames if frame)
+    places = places_with_content(clip, count)
+    with clip.reading() as read:
+        yield from (read(index).pixels for index in places)
 
 
 def stretches(clip: Clip, frames: int, length: int) -> list[Stretch]:

@@ -1,27 +1,99 @@
-"""Sort the paths that a user gives into videos and images."""
+"""Sort what a user gives into clips and photographs."""
 
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from steadyframe.errors import SteadyframeError
+from steadyframe.errors import SteadyframeError, warn
+from steadyframe.image.blank import has_content
 from steadyframe.image.cuts import is_cut
 from steadyframe.image.flow import estimate_flow, guide_of
+from steadyframe.image.pixels import Pixels
+from steadyframe.media import in_memory
 from steadyframe.media.clip import VIDEO_SUFFIXES, Clip
 from steadyframe.media.clips import check_exists, open_clip
 from steadyframe.media.frame_folder import FrameFolder
-from steadyframe.media.stills import STILL_SUFFIXES, find_files, read_still
+from steadyframe.media.sampling import sample_frames
+from steadyframe.media.sequences import sequences_in
+from steadyframe.media.stills import STILL_SUFFIXES, find_files, is_animated, is_linear, read_still
 from steadyframe.storage import PathLike
 
 Paths = PathLike | Iterable[PathLike]
+Sources = Paths | Iterable[Any]
+"""Paths, or frames in memory."""
 Item = TypeVar("Item")
+
+_COMPARED_NEIGHBOURS = 5
 
 
 class Files(NamedTuple):
     images: list[Path]
     videos: list[Path]
+
+
+@dataclass(frozen=True)
+class Photo:
+    path: Path
+    read: Callable[[], Pixels]
+
+    @classmethod
+    def at(cls, path: Path) -> "Photo":
+        return cls(path, partial(_read_pixels, path))
+
+
+class Material(NamedTuple):
+    clips: list[Clip]
+    photos: list[Photo]
+
+    @property
+    def linear(self) -> bool:
+        """Of the clips, which count for more, or else of the photographs."""
+        return all([clip.info.linear for clip in self.clips] or [is_linear(photo.path) for photo in self.photos])
+
+    def sample(self, count: int) -> Iterator[Pixels]:
+        """Frames with content from all through the clips or, if there are none, the photographs."""
+        clips = spread(self.clips, count)
+        for clip in clips:
+            yield from sample_frames(clip, count // len(clips))
+        if not clips:
+            yield from read_photos(spread(self.photos, count))
+
+
+def find_material(sources: Sources) -> Material:
+    """Images of one folder, or frames in memory, are a clip if they follow on from each other."""
+    given: Any = [sources] if isinstance(sources, str | os.PathLike) else sources
+    given = given if hasattr(given, "shape") else list(given)
+    if len(given) and not isinstance(given[0], str | os.PathLike):
+        photos = [Photo(in_memory.NAME, partial(in_memory.read_frame, frame)) for frame in given]
+        photos[0].read()
+        return Material([in_memory.InMemory(given)], []) if _follow_on(photos) else Material([], photos)
+
+    images, videos = find_sources(given)
+    material = Material([open_clip(video) for video in videos], [])
+    folders: dict[Path, list[Path]] = {}
+    for image in images:
+        folders.setdefault(image.parent, []).append(image)
+    for folder, members in folders.items():
+        sequences = sequences_in(members)
+        is_numbered = 2 * sum(len(sequence) for sequence in sequences if len(sequence) > 1) > len(members)
+        for paths in sequences if is_numbered else [members]:
+            if _follow_on(photos := [Photo.at(path) for path in paths]):
+                material.clips.append(FrameFolder(folder, paths))
+            else:
+                material.photos.extend(photos)
+    return material
+
+
+def read_photos(photos: Iterable[Photo]) -> Iterator[Pixels]:
+    for photo in photos:
+        try:
+            yield photo.read()
+        except SteadyframeError as error:
+            warn(f"Skipped: {error}")
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -30,7 +102,8 @@ def as_paths(paths: Paths) -> list[Path]:
 
 def find_sources(paths: Paths) -> Files:
     found: list[Path] = []
-    for path in as_paths(paths):
+    named = as_paths(paths)
+    for path in named:
         check_exists(path)
         inside = find_files(path, STILL_SUFFIXES | VIDEO_SUFFIXES) if path.is_dir() else [path]
         if not inside:
@@ -41,24 +114,9 @@ def find_sources(paths: Paths) -> Files:
         raise SteadyframeError("No images or clips were given. Name a folder of images, or a video.")
     files = Files([], [])
     for path in dict.fromkeys(found):
-        (files.images if path.suffix.lower() in STILL_SUFFIXES else files.videos).append(path)
+        is_still = path.suffix.lower() in STILL_SUFFIXES and not (path in named and is_animated(path))
+        (files.images if is_still else files.videos).append(path)
     return files
-
-
-def clips_and_stills(paths: Paths) -> tuple[list[Clip], list[Path]]:
-    """A folder's images are a clip if its first few follow on from each other, and photographs if not."""
-    images, videos = find_sources(paths)
-    clips: list[Clip] = [open_clip(video) for video in videos]
-    stills = []
-    folders: dict[Path, list[Path]] = {}
-    for image in images:
-        folders.setdefault(image.parent, []).append(image)
-    for folder, members in folders.items():
-        if _follow_on(members[:6]):
-            clips.append(FrameFolder(folder, members))
-        else:
-            stills += members
-    return clips, stills
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
@@ -71,16 +129,21 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
     return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]
 
 
-def _follow_on(paths: list[Path]) -> bool:
-    shapes, guides = set(), []
-    for path in paths:
+def _read_pixels(path: Path) -> Pixels:
+    return read_still(path).frame.pixels
+
+
+def _follow_on(photos: list[Photo]) -> bool:
+    """Judged on neighbours from all through the list, since blank frames follow on from anything."""
+    cuts: list[tuple[bool, bool]] = []
+    for pair in spread(list(itertools.pairwise(photos)), _COMPARED_NEIGHBOURS):
         try:
-            pixels, bits, _ = read_still(path)
+            earlier, later = (photo.read() for photo in pair)
         except SteadyframeError:  # reported later, as an error in a clip and as a warning among photographs
             continue
-        shapes.add(pixels.pixels.shape[:2])
-        guides.append(guide_of(pixels.pixels, 256 * 256, linear=pixels.pixels.max() > 1 or bits > 16))
-    if len(guides) < 2 or len(shapes) > 1:
-        return False
-    cuts = [is_cut(later, earlier, estimate_flow(later, earlier)) for earlier, later in itertools.pairwise(guides)]
-    return sum(cuts) <= len(cuts) / 2
+        if earlier.shape[:2] != later.shape[:2]:
+            return False
+        earlier, later = (guide_of(one, 256 * 256, linear=is_linear(pair[0].path)) for one in (earlier, later))
+        cuts.append((has_content(later), is_cut(later, earlier, estimate_flow(later, earlier))))
+    telling = [cut for is_full, cut in cuts if is_full] or [cut for _, cut in cuts]
+    return bool(telling) and sum(telling) <= len(telling) / 2

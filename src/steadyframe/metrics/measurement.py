@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from steadyframe.metrics.fidelity import Comparison
+from steadyframe.kinds.comparison import Comparison
 
 
 @dataclass(frozen=True, kw_only=True)
 class Flicker:
-    """One model's figures. Errors are mean squares on a scale of 0..1."""
+    """One model's figures. Errors are mean squares on a scale of 0..1: for depth over its variance, and for
+    classes the share of labels that flip."""
 
     warping_error: float | None
     """None without a clip."""
@@ -16,6 +17,7 @@ class Flicker:
     smoothness: float | None
     """The paper's, against the reference clip or else the source. None without a clip."""
     reference_psnr_db: float | None
+    reference_agreement: float | None
     equivariance_error: dict[str, float]
 
 
@@ -33,6 +35,7 @@ class Measurement:
     """`dataclasses.asdict` turns it into JSON. `comparison` and `baseline` are None without a baseline."""
 
     verdict: str
+    kind: str
     comparison: Comparison | None
     model: Flicker
     baseline: Flicker | None
@@ -48,6 +51,7 @@ class Measurement:
                 "times the source's": figure(one.times_source, ".1f"),
                 "smoothness": figure(one.smoothness, ".2f"),
                 "PSNR to reference, dB": figure(one.reference_psnr_db, ".1f"),
+                "agreement with reference": figure(one.reference_agreement, ".0%"),
                 **{f"equivariance, {k.replace('_', ' ')}": f"{v:.2e}" for k, v in one.equivariance_error.items()},
             }
             for one in models
@@ -57,31 +61,16 @@ class Measurement:
     @property
     def basis(self) -> str:
         if not self.clips:
-            return f"Measured on {self.stills} stills under small made-up motions. A clip gives truer figures."
+            return f"Measured as {self.kind} on {self.stills} stills under made-up motions. A clip gives truer figures."
         frames, cuts = sum(clip.frames for clip in self.clips), sum(clip.cuts for clip in self.clips)
         where = self.clips[0].name if len(self.clips) == 1 else f"{len(self.clips)} clips"
-        return f"Measured on {frames} frames of {where}" + (f"; cuts left out: {cuts}." if cuts else ".")
+        return f"Measured as {self.kind} on {frames} frames of {where}" + (f"; cuts left out: {cuts}." if cuts else ".")
 
     def __str__(self) -> str:
         tables = [table([("", "baseline", "model"), *self.rows()] if self.baseline else self.rows())]
         if self.comparison:
-            tables.insert(0, table(comparison_rows(self.comparison)))
+            tables.insert(0, table(self.comparison.rows()))
         return "\n\n".join([self.verdict, *tables, self.basis])
-
-
-def comparison_rows(comparison: Comparison) -> list[tuple[str, ...]]:
-    in_colour = comparison.colour_flicker_reduction
-    rows = {
-        "net reduction": f"{comparison.net_reduction:.2f}x",
-        "flicker reduction": f"{comparison.flicker_reduction:.2f}x",
-        "flicker reduction in colour": f"{in_colour:.2f}x" if in_colour else "",
-        "detail kept": figure(comparison.detail, ".0%"),
-        "colour kept": figure(comparison.colour, ".0%"),
-        "hue shift, degrees": figure(comparison.hue_shift_deg, ".1f"),
-        "border detail": figure(comparison.border_detail, ".0%"),
-        "PSNR to baseline, dB": figure(comparison.psnr_db, ".1f"),
-    }
-    return [row for row in rows.items() if row[1]]
 
 
 def figure(value: float | None, spec: str) -> str:

@@ -1,109 +1,44 @@
-"""A few seconds of each model's output, and where it flickers, small enough for a report."""
+"""Choose what a model's report shows, and run the models on it."""
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
-
-from steadyframe.errors import SteadyframeError
-from steadyframe.image.bands import chroma
 from steadyframe.image.camera import drift
-from steadyframe.image.flow import guide_of
-from steadyframe.image.pixels import Pixels, as_rgb, resized, to_integers
+from steadyframe.image.pixels import Pixels, shrunk
 from steadyframe.image.tensors import from_batch, to_batch
-from steadyframe.media.clip import Clip
-from steadyframe.media.sources import Paths, clips_and_stills
-from steadyframe.media.stills import is_linear, read_still
-from steadyframe.metrics.viewing import Viewer, as_picture
-from steadyframe.metrics.warping import FLOW_PIXELS, follow
-from steadyframe.models.placement import choose_device, working_copy
+from steadyframe.media.sampling import Stretch, frame_at, frames_of, places_with_content
+from steadyframe.media.sources import Material
+from steadyframe.metrics.viewer import STILL_PIXELS, Viewer
 from steadyframe.progress import OnProgress, Progress
+from steadyframe.report.preview import Preview, make_preview
 
 _FRAMES = 40
-_LONGEST_SIDE = 640
-_STILL_SIDE = 384
+_CANDIDATES = 6
 
 
-@dataclass(frozen=True)
-class Panel:
-    label: str
-    frames: list[NDArray[np.uint8]]
-    flicker: Pixels
-    """(H, W): the RMS change along the source's motion. For a colorizer, of colour alone."""
+def preview_of(viewers: Sequence[Viewer], material: Material, on_progress: OnProgress) -> Preview:
+    """Of the first clip or else of a made-up camera move over a still, where the model finds the most."""
+    first = viewers[0]
 
+    def found_in(frame: Pixels) -> float:
+        return first.kind.found(first(shrunk(frame, STILL_PIXELS)))
 
-@dataclass(frozen=True)
-class Preview:
-    source: str
-    fps: float
-    panels: list[Panel]
-
-
-def make_preview(
-    models: dict[str, nn.Module], sources: Paths, device: str | torch.device | None, on_progress: OnProgress
-) -> Preview:
-    """Of the first clip or, if there is none, of a made-up camera move over the first still."""
-    clips, stills = clips_and_stills(sources)
-    if clips:
-        info = clips[0].info
-        frames, name, fps, linear = _opening(clips[0]), info.path.name, info.rate, info.linear
+    if material.clips:
+        clip = material.clips[0]
+        places = places_with_content(clip, min(_CANDIDATES, max(1, clip.info.frames // _FRAMES)))
+        start, still = max(
+            ((at, frame.pixels) for at in places if (frame := frame_at(clip, at))), key=lambda one: found_in(one[1])
+        )
+        frames = (frame.pixels for frame in frames_of(clip, Stretch(start, _FRAMES)))
+        name, fps = f"{clip.info.path.name} from frame {start}", float(clip.info.rate)
     else:
-        path, still = _first_readable(stills)
-        frames, name, linear = _over_still(still), f"a made-up camera move over {path.name}", is_linear(path)
-    viewers = [Viewer(working_copy(model, choose_device(device))) for model in models.values()]
-    colorizes = all((one.model.geometry.in_channels, one.model.geometry.out_channels) == (1, 3) for one in viewers)
+        still = shrunk(max(material.sample(2 * _CANDIDATES), key=found_in), STILL_PIXELS)
+        frames = (from_batch(frame)[0] for frame in drift(to_batch([still]), _FRAMES))
+        name, fps = "a made-up camera move over one of the stills", 25.0
 
-    pictures: list[list[NDArray[np.uint8]]] = [[] for _ in viewers]
-    errors: list[Pixels | float] = [0.0 for _ in viewers]
-    previous, pairs = None, 0
-    for count, pixels in enumerate(frames, 1):
-        guide = guide_of(pixels, FLOW_PIXELS, linear=linear)
-        outputs = [viewer(to_batch([pixels]), linear=linear) for viewer in viewers]
-        for shown, output in zip(pictures, outputs, strict=True):
-            shown.append(to_integers(as_rgb(_small(as_picture(output))), 8).astype(np.uint8))
-        if previous and (motion := follow(previous[0], guide)):
-            pairs += 1
-            for index, (earlier, later) in enumerate(zip(previous[1], outputs, strict=True)):
-                change = motion.residual(earlier, later)[0]
-                change = chroma(change) if colorizes else change
-                errors[index] += _small(change.square().mean(1, keepdim=True))[..., 0]
-        previous = guide, outputs
-        on_progress(Progress("Drawing the report", count / _FRAMES))
+    def outputs() -> Iterator[tuple[Pixels, list[Pixels]]]:
+        for count, frame in enumerate(frames, 1):
+            yield frame, [viewer.output(frame) for viewer in viewers]
+            on_progress(Progress("Drawing the report", count / _FRAMES))
 
-    panels = [
-        Panel(label, shown, np.sqrt(np.zeros(shown[0].shape[:2], np.float32) + error / max(pairs, 1)))
-        for label, shown, error in zip(models, pictures, errors, strict=True)
-    ]
-    return Preview(name, float(fps) if clips else 25.0, panels)
-
-
-def _opening(clip: Clip) -> Iterator[Pixels]:
-    return (frame.pixels for frame in itertools.islice(clip.frames(), _FRAMES))
-
-
-def _first_readable(stills: list[Path]) -> tuple[Path, Pixels]:
-    for path in stills[:-1]:
-        try:
-            return path, read_still(path).frame.pixels
-        except SteadyframeError:  # already warned of
-            continue
-    return stills[-1], read_still(stills[-1]).frame.pixels
-
-
-def _over_still(pixels: Pixels) -> Iterator[Pixels]:
-    return (from_batch(frame)[0] for frame in drift(to_batch([_fitted(pixels, _STILL_SIDE)]), _FRAMES))
-
-
-def _small(image: Tensor) -> Pixels:
-    return _fitted(from_batch(image)[0], _LONGEST_SIDE)
-
-
-def _fitted(pixels: Pixels, longest_side: int) -> Pixels:
-    height, width = pixels.shape[:2]
-    scale = min(1, longest_side / max(height, width))
-    return resized(pixels, (max(1, round(width * scale)), max(1, round(height * scale))))
+    labels, colorizes = ["Before", "After"] if len(viewers) == 2 else ["Output"], first.colorizes([still])
+    return make_preview(first.kind, labels, outputs(), source=name, fps=fps, linear=first.linear, colorizes=colorizes)

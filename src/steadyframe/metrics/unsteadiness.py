@@ -1,23 +1,23 @@
 """How much a model flickers beside its own input, on clips or on stills that stand in for them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-from torch.nn import functional as F
-
-from steadyframe.metrics.equivariance import NEXT_FRAME, Nudge, nudged
-from steadyframe.metrics.fidelity import geometric_mean
-from steadyframe.metrics.warping import Correspondence, WarpingError
+from steadyframe.kinds.comparison import geometric_mean
+from steadyframe.kinds.kind import Change, Kind
 
 HARDLY_TIMES_SOURCE = 3.0
 _INVISIBLE_ERROR = (0.75 / 255) ** 2
-_ERROR_OF_FOOTAGE = 1e-4
+_ROUNDING = (0.25 / 255) ** 2
+"""No source is steadier than its rounding to 8 bits."""
+_ERROR_OF_FLOW = 1e-4
 """What an estimated flow typically fails to follow, in source and output alike. A made-up motion is known exactly."""
 
 
-class Unsteadiness(NamedTuple):
+@dataclass(frozen=True)
+class Unsteadiness:
+    flicker: float
+    """In the kind's own terms."""
     error: float
     times_source: float
     invented_colour_error: float
@@ -29,21 +29,18 @@ class Unsteadiness(NamedTuple):
         return visibly_worse or self.invented_colour_error > _INVISIBLE_ERROR
 
 
-def unsteadiness(shots: Sequence[tuple[WarpingError, WarpingError]], *, made_up: bool, colorizes: bool) -> Unsteadiness:
-    """Takes the source's error and the output's, for each clip or each `filmed` still."""
-    shared = _ERROR_OF_FOOTAGE if made_up else 0
+def unsteadiness(kind: Kind, shots: Sequence[tuple[Change, Change]], *, made_up: bool, colorizes: bool) -> Unsteadiness:
+    """Takes the source's change and the output's, for each clip or each `filmed` still."""
+    shared = _ERROR_OF_FLOW if made_up else 0
     return Unsteadiness(
+        geometric_mean([kind.flicker(output) for _, output in shots]),
         geometric_mean([output.mean for _, output in shots]),
-        geometric_mean([output.times(source, shared) for source, output in shots]),
-        geometric_mean([output.of_colour for _, output in shots]) if colorizes else 0,
+        geometric_mean([_times(source, output, shared) for source, output in shots]),
+        geometric_mean([kind.colour_flicker(output) for _, output in shots]) if colorizes else 0,
     )
 
 
-def filmed(still: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor, Correspondence]:
-    """Two frames that a camera might have taken of `still`, and the motion between them.
-
-    Both are softened and both get grain. Otherwise a steady model would answer to one being sharper and cleaner.
-    """
-    soft = F.avg_pool2d(F.pad(still, (0, 1, 0, 1), mode="replicate"), 2, stride=1)
-    earlier, _ = nudged(soft, Nudge(noise_sigma=NEXT_FRAME.noise_sigma), generator)
-    return earlier, *nudged(soft, NEXT_FRAME, generator)
+def _times(source: Change, output: Change, shared_error: float) -> float:
+    """One error over the other, each relative to its own contrast, once `shared_error` is added to both."""
+    at_source_contrast = output.mean * (source.variance + _ROUNDING) / (output.variance + _ROUNDING)
+    return (at_source_contrast + shared_error) / (source.mean + _ROUNDING + shared_error)

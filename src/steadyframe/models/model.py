@@ -77,6 +77,13 @@ class Model(nn.Module):
         whole_numbers = output.shape[1] == 1 and torch.equal(output, output.round())  # labels have nothing in between
         return F.interpolate(output, size, mode="nearest-exact") if whole_numbers else _resized(output, size)
 
+    @property
+    def title(self) -> str:
+        """For a report."""
+        name = Path(self.origin).name if self.origin else type(self.network).__name__
+        weights = [file.name for file in self.files if file.name != name.partition(":")[0]]
+        return " with ".join([name, *weights])
+
     def seen(self, image: Tensor) -> Tensor:
         """The image with the channels that the network takes: a colorizer sees luma."""
         if image.shape[1] == 3 and self.geometry.in_channels == 1:

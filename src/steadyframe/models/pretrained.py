@@ -5,7 +5,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 from torch import Tensor
 
-from steadyframe.errors import SteadyframeError
+from steadyframe.errors import SteadyframeError, option
 from steadyframe.models.formats.weights import read_content
 
 _RESNET18 = "timm/resnet18.tv_in1k"
@@ -18,7 +18,8 @@ def resnet18_weights() -> dict[str, Tensor]:
         path = hf_hub_download(_RESNET18, "model.safetensors", revision=_REVISION)
     except OSError as error:
         raise SteadyframeError(
-            f"Keeping a style needs a network, but steadyframe could not fetch {_RESNET18} from Hugging Face. Check "
-            f"the connection, or set HF_HUB_CACHE to a writable folder that holds it. The cause: {error}"
+            f"Keeping this model's style needs {_RESNET18}, which could not be fetched from Hugging Face. Either "
+            f"connect, or set HF_HUB_CACHE to a folder that holds it; or pass {option('keep_style', False)} to let the "
+            f"pattern change. The cause: {' '.join(str(error).split())}"
         ) from error
     return read_content(Path(path))[0]

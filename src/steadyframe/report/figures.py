@@ -2,27 +2,25 @@
 
 import io
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from steadyframe.metrics.preview import Preview
-from steadyframe.training.record import CurvePoint
+from steadyframe.report.preview import Preview
+
+if TYPE_CHECKING:
+    from steadyframe.training.record import CurvePoint
 
 Picture = NDArray[np.uint8]
 
 _SLICE_STRETCH = 4
 
 
-def flicker_ceiling(preview: Preview) -> float:
-    """The top of the scale that all the maps share."""
-    return max(1 / 255, *(float(np.percentile(panel.flicker, 99)) for panel in preview.panels))
-
-
 def flicker_maps(preview: Preview) -> list[Picture]:
-    colours, ceiling = matplotlib.colormaps["inferno"], flicker_ceiling(preview)
+    colours, ceiling = matplotlib.colormaps["inferno"], preview.flicker_ceiling
     return [np.asarray(colours(panel.flicker / ceiling, bytes=True))[..., :3] for panel in preview.panels]
 
 
@@ -38,13 +36,13 @@ def time_slices(preview: Preview) -> list[Picture]:
     return [np.stack([frame[row] for frame in panel.frames]).repeat(_SLICE_STRETCH, 0) for panel in preview.panels]
 
 
-def training_curve(curve: Sequence[CurvePoint]) -> bytes:
+def training_curve(curve: Sequence["CurvePoint"]) -> bytes:
     """A PNG file."""
     figure = Figure(figsize=(11, 2.7), dpi=140, layout="constrained")
     plots = {
         "Losses": {"reconstruction": [p.reconstruction for p in curve], "flicker": [p.regularization for p in curve]},
         "Net reduction, held out": {"net": [p.net_reduction for p in curve]},
-        "Kept, held out": {"detail": [p.detail for p in curve], "colour": [p.colour or np.nan for p in curve]},
+        "Kept, held out": {"detail": [p.detail for p in curve], "agreement": [p.agreement or np.nan for p in curve]},
         "Strength (alpha)": {"alpha": [p.alpha for p in curve]},
     }
     for axes, (title, lines) in zip(figure.subplots(1, len(plots)), plots.items(), strict=True):

@@ -3,17 +3,21 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from steadyframe.cluster import Cluster
-from steadyframe.errors import option, require
+from steadyframe.errors import SteadyframeError, option, require
+from steadyframe.image.motion import Motion
+from steadyframe.kinds.choosing import check_kind
+from steadyframe.kinds.comparison import DEFAULT_KEEP
 from steadyframe.losses.single_frame_loss import ImageFunction
-from steadyframe.media.sources import Paths, as_paths, clips_and_stills, find_sources
-from steadyframe.metrics.measure import measure
+from steadyframe.media.sources import Paths, as_paths, find_sources
 from steadyframe.metrics.measurement import columns
+from steadyframe.metrics.survey import survey
 from steadyframe.metrics.verdict import WORTHWHILE_NET
 from steadyframe.models.formats import factory
 from steadyframe.models.model import Model
@@ -26,13 +30,16 @@ from steadyframe.studies.store import Store
 from steadyframe.studies.study import Estimate, Study
 from steadyframe.studies.summary import Row, cells, summarize
 from steadyframe.studies.trial import Findings, Trial, with_seeds
-from steadyframe.training.checkpoint import IMPLIED_SETTINGS, identity_of
+from steadyframe.training.data import Data
+from steadyframe.training.ending import viewers
+from steadyframe.training.identity import identity_of, to_version_2
 from steadyframe.training.job import Job
-from steadyframe.training.settings import DEFAULT_KEEP_DETAIL, Settings
+from steadyframe.training.settings import Settings
 
 _ALPHAS = (0.5, 0.8, 0.9, 0.95, 0.98)
 _SEEDS = 3
-_FIGURES = ("net_reduction", "flicker_reduction", "detail", "colour", "psnr_db")
+_FIGURES = ("net_reduction", "flicker_reduction", "detail", "colour", "agreement", "fidelity", "psnr_db")
+"""`fidelity` is the least of all that its kind has to keep, on the scale of a share."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,18 +66,19 @@ def sweep(
     images: Paths,
     out: PathLike,
     *,
+    kind: str | None = None,
     alphas: Sequence[float] | None = None,
     regularizers: Sequence[str] | None = None,
     seeds: int | None = None,
     preset: str = Settings.preset,
     steps: int = 200,
-    keep_detail: float = DEFAULT_KEEP_DETAIL,
+    keep_detail: float = DEFAULT_KEEP,
     keep_style: bool = False,
     clip: PathLike | None = None,
     targets: PathLike | None = None,
     degrade: ImageFunction | str | None = None,
-    crop_px: int = Settings.crop_px,
-    batch: int = Settings.batch,
+    crop_px: int | None = None,
+    batch: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     device: str | torch.device | None = None,
@@ -85,24 +93,26 @@ def sweep(
     """
     cluster, trials = Cluster(workers, scheduler), _trials(alphas, regularizers, seeds, paper=preset == "paper")
     require(0 < keep_detail <= 1, "keep_detail", keep_detail, "in 0..1")
+    check_kind(kind)
     trainer = _Trainer(
         rebuild=rebuilder(model),
         images=[path.absolute() for path in as_paths(images)],
         targets=None if targets is None else Path(targets).absolute(),
         degrade=factory.absolute(degrade) if isinstance(degrade, str) else degrade,
         clip=None if clip is None else Path(clip).absolute(),
-        settings=Settings(preset=preset, keep_style=keep_style, steps=steps, crop_px=crop_px, batch=batch),
+        settings=Settings(kind=kind, preset=preset, keep_style=keep_style, steps=steps, crop_px=crop_px, batch=batch),
         device=device,
     )
-    if trainer.clip:
-        clips_and_stills(trainer.clip)
-    probe = trainer.job(model, trials[-1])
-    identity = identity_of(model, probe.examples, trainer.degrade_function(), trainer.settings)
+    data = trainer.data()
+    identity = identity_of(model, data, trainer.degrade_function(), trainer.settings)
     identity["clips"] = trainer.clip and fingerprint_files(itertools.chain(*find_sources(trainer.clip)))
-    store = Store(Path(out), identity, IMPLIED_SETTINGS)
+    store = Store(Path(out), identity, partial(to_version_2, data=data))
+    begun = replace(trainer.settings, crop_px=store.identity["crop_px"], batch=store.identity["batch"])
+    trainer = replace(trainer, settings=begun)
+    probe = trainer.job(model, trials[-1])
     study = Study(store, trials, trainer, [*_code_files(model, degrade), *trainer.files])
     if dry_run:
-        seconds = probe.plan().minutes * 60
+        seconds = (probe.timed_plan().minutes or 0) * 60
         return Sweep(verdict="Nothing was trained.", estimate=study.estimate(lambda trial: seconds), folder=str(out))
 
     outcomes = study.run(cluster, on_progress)
@@ -128,16 +138,24 @@ class _Trainer:
     device: str | torch.device | None
 
     def __call__(self, trial: Trial) -> Findings:
-        model = self.rebuild()
-        steady, training = self.job(model, trial).train(ignore)
-        on_clip = self.clip and measure(steady, self.clip, baseline=model, device=self.device).comparison
-        figures = asdict(on_clip or training.comparison)
-        return Findings({name: figures[name] for name in _FIGURES if figures[name] is not None})
+        """The figures are of the weights that the run ends with, even where `stabilize` would refuse them."""
+        job = self.job(self.rebuild(), trial)
+        job.train(ignore)
+        job.seen.student.eval()
+        on_clip = job.data.clip and survey(viewers(job), job.data.clip, ignore).comparison()
+        held_out = job.judge()
+        if held_out is None:
+            raise SteadyframeError("The model's output became NaN or infinite.")
+        comparison = on_clip or held_out.comparison
+        figures = asdict(comparison) | {"fidelity": DEFAULT_KEEP + comparison.tightest().spare}
+        return Findings({name: figures[name] for name in _FIGURES if figures.get(name) is not None})
+
+    def data(self) -> Data:
+        return Data.find(self.images, self.targets, self.clip)
 
     def job(self, model: nn.Module, trial: Trial) -> Job:
         settings = replace(self.settings, seed=trial.seed, **protocol.loss_options(trial.arm))
-        degrade = self.degrade_function()
-        return Job(model, self.images, settings, targets=self.targets, degrade=degrade, device=self.device)
+        return Job(model, self.data(), settings, degrade=self.degrade_function(), device=self.device)
 
     def degrade_function(self) -> ImageFunction | None:
         return factory.import_callable(self.degrade) if isinstance(self.degrade, str) else self.degrade
@@ -169,7 +187,9 @@ def _code_files(model: nn.Module, degrade: ImageFunction | str | None) -> list[P
 
 def _recommend(rows: Sequence[Row], keep_detail: float) -> Row | None:
     def keeps_enough(row: Row) -> bool:
-        return all(row.figures[name].mean >= keep_detail for name in ("detail", "colour") if name in row.figures)
+        return all(
+            row.figures[name].mean >= keep_detail for name in ("detail", "colour", "fidelity") if name in row.figures
+        )
 
     fit = [row for row in rows if row.arm["method"] in protocol.METHODS and keeps_enough(row)]
     best = max(fit, key=lambda row: row.figures["net_reduction"].mean, default=None)
@@ -178,15 +198,16 @@ def _recommend(rows: Sequence[Row], keep_detail: float) -> Row | None:
 
 def _verdict(best: Row | None, settings: Settings, keep_detail: float) -> str:
     if best is None:
-        return f"No strength made the model clearly steadier while keeping {keep_detail:.0%} of its detail and colour."
+        return f"No strength made the model clearly steadier while keeping {keep_detail:.0%} of its work."
     options = protocol.loss_options(best.arm)
-    flags = f"--preset {settings.preset} --regularizer {options['regularizer']} --alpha {options['alpha']:.4g}"
-    flags += f" --steps {settings.steps}"
-    if settings.keep_style:
-        flags += " --keep-style"
-    if "noise_sigma" in options:
-        flags += " --shift-px 0 --rotation-deg 0 --zoom 0 --shear-deg 0 --noise-sigma {} {}".format(
-            *options["noise_sigma"]
-        )
+    chosen = {
+        "preset": settings.preset,
+        "regularizer": options["regularizer"],
+        "alpha": float(f"{options['alpha']:.4g}"),
+    }
+    chosen |= {"steps": settings.steps, "keep_style": settings.keep_style, "noise_sigma": options.get("noise_sigma")}
+    flags = " ".join(option(name, value) for name, value in chosen.items() if value or name == "alpha")
+    if "motion" in options:
+        flags += " and no motion: " + " ".join(option(name, 0) for name in vars(Motion()))
     net, detail = (best.figures[name].mean for name in ("net_reduction", "detail"))
     return f"Recommended: stabilize with {flags}, for a net reduction of {net:.1f} with {detail:.0%} of the detail."

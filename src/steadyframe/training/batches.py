@@ -1,5 +1,6 @@
 """Stream batches from disk. The batch for a step depends on the seed and the step alone, so a run can resume."""
 
+import functools
 import itertools
 import os
 from collections.abc import Generator
@@ -11,14 +12,17 @@ from torch import Tensor
 
 from steadyframe.errors import SteadyframeError, warn
 from steadyframe.image.tensors import to_batch
+from steadyframe.kinds.kind import Kind
 from steadyframe.training.cropping import Crop, Cropper
-from steadyframe.training.examples import Example
+from steadyframe.training.examples import Example, Examples
 
 # A round decodes this many images, cuts as many batches from them, and shows each batch twice under different
 # perturbations. That spreads the cost of decoding and of the original's output.
 _ROUND = 16
 _SHOWINGS = 2
 _MOST_READERS = 8
+_CACHED_PIXELS = 2**26
+"""Of images that have been shrunk, since finding a frame in a video can take longer than a step."""
 
 
 @dataclass
@@ -35,18 +39,23 @@ def stack(crops: list[Crop]) -> Batch:
 
 
 def stream_batches(
-    examples: list[Example], cropper: Cropper, size: int, seed: tuple[int, int], first_step: int
+    examples: Examples, kind: Kind, cropper: Cropper, size: int, seed: tuple[int, int], first_step: int
 ) -> Generator[Batch, None, None]:
     readers = ThreadPoolExecutor(min(_MOST_READERS, max(1, (os.cpu_count() or 1) // 2)))
+    training, bounds = examples.training, np.cumsum(examples.weights)
     skipped: set[str] = set()
+
+    @functools.lru_cache(maxsize=0 if training[0].target else _CACHED_PIXELS // cropper.most_pixels)
+    def read(example: Example) -> Crop:
+        return cropper.prepared(example.read(kind))
 
     def cut(*key: int) -> list[Crop]:
         random = np.random.default_rng([*seed, *key])
-        start = int(random.integers(len(examples)))
-        for index in range(start, start + len(examples)):
-            example = examples[index % len(examples)]
+        start = int(np.searchsorted(bounds, random.uniform(0, bounds[-1])))
+        for index in range(start, start + len(training)):
+            example = training[index % len(training)]
             try:
-                whole = example.read()
+                whole = read(example)
             except SteadyframeError as error:
                 if str(error) not in skipped:
                     skipped.add(str(error))

@@ -1,168 +1,179 @@
-"""One training run, from the user's request to the steadied model."""
+"""One training run, from the user's request to the weights that it ends with."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from steadyframe.errors import SteadyframeError, memory_advice, warn
-from steadyframe.losses.single_frame_loss import ImageFunction
-from steadyframe.media.sources import Paths
-from steadyframe.metrics import verdict
-from steadyframe.metrics.fidelity import Comparison
-from steadyframe.models.loading import copy_of
-from steadyframe.models.model import Model
-from steadyframe.models.placement import choose_device
-from steadyframe.progress import OnProgress
-from steadyframe.storage import PathLike, check_output
-from steadyframe.training import loop
-from steadyframe.training.checkpoint import Checkpoint, identity_of
-from steadyframe.training.examples import find_examples
-from steadyframe.training.record import CurvePoint, Plan, Training
-from steadyframe.training.settings import Settings
-from steadyframe.training.setup import set_up
-from steadyframe.training.strength import MOST_DRIFT
+from steadyframe.errors import SteadyframeError, memory_advice, option, warn
+from steadyframe.losses.single_frame_loss import ImageFunction, SingleFrameLoss
+from steadyframe.losses.steady_loss import SteadyLoss
+from steadyframe.losses.style import StyleLoss
+from steadyframe.metrics.survey import DEFAULT_FRAMES
+from steadyframe.models.placement import choose_device, use_fastest_layout
+from steadyframe.models.pretrained import resnet18_weights
+from steadyframe.progress import OnProgress, ignore
+from steadyframe.storage import check_output
+from steadyframe.training.checkpoint import Checkpoint
+from steadyframe.training.cropping import Cropper
+from steadyframe.training.data import Data
+from steadyframe.training.identity import identity_of
+from steadyframe.training.inspection import inspect
+from steadyframe.training.judge import Judgement
+from steadyframe.training.loop import MOST_CHECKS, Loop, Position
+from steadyframe.training.objective import Objective
+from steadyframe.training.plan import Plan, make_plan
+from steadyframe.training.rate import TRIAL_STEPS, find_rate
+from steadyframe.training.settings import DEFAULT_MINUTES, Settings
+from steadyframe.training.stepping import AtPrecision, Stepper
 
-_LITTLE_TO_GAIN = "The original hardly flickers, so there is little to gain on footage."
-_NO_STEADIER = "Training made it no steadier, so its weights are unchanged."
-_DRIFTED = "Training changed its pictures by more than the gain was worth, so its weights are unchanged."
-_TOO_SLIGHT = "Training gained too little to show on footage, so its weights are unchanged."
-_LEAST_NET_WHEN_STEADY = 2.0
-"""Under a made-up motion. Smaller gains were lost on footage, where a faint artefact can outweigh them."""
-_TIMED_STEPS = 3
-_DETAIL_TOLERANCE = 0.02
+_TIMED_STEPS = 2
+_FEWEST_STEPS_BETWEEN_CHECKS = 20
+_TRAINING_TO_A_CHECK = 6
+"""How much more work goes into training than into checks. A step sees each pixel twice, forward and back."""
 
 
 class Job:
-    """Making one probes the model and the images, and refuses whatever would fail later."""
+    """Making one probes the model and the images, makes the plan, and refuses whatever would fail later."""
 
     def __init__(
         self,
         model: nn.Module,
-        sources: Paths,
+        data: Data,
         settings: Settings,
         *,
-        targets: PathLike | None = None,
         degrade: ImageFunction | None = None,
         device: str | torch.device | None = None,
         checkpoint: Path | None = None,
+        on_progress: OnProgress = ignore,
     ) -> None:
-        if targets is not None and degrade is not None:
-            raise SteadyframeError(
-                "Both --targets and --degrade were given. With --degrade, the images are the targets."
-            )
-        self._model, self._checkpoint = model, None
-        self.examples = find_examples(sources, targets)
+        from steadyframe.training.devices import launch
+
+        self.data, self._checkpoint = data, None
         if checkpoint is not None:
             check_output(checkpoint, force=True)
-            self._checkpoint = Checkpoint(checkpoint, identity_of(model, self.examples, degrade, settings))
-            settings = replace(settings, keep_style=self._checkpoint.identity["keep_style"])
-        self.fabric = loop.launch(choose_device(device), settings.devices)
-        with self._contained(settings.seed):
-            self.setup = set_up(model, self.examples, degrade, settings, self.fabric.device)
-        if self._checkpoint and not self.setup.objective.style_loss:
-            self._checkpoint.identity["keep_style"] = False
+            self._checkpoint = Checkpoint(checkpoint, identity_of(model, data, degrade, settings), data)
+            begun = self._checkpoint.identity
+            settings = replace(settings, keep_style=begun["keep_style"], crop_px=begun["crop_px"], batch=begun["batch"])
+        self.settings, self.fabric = settings, launch(choose_device(device), settings.devices)
+        with self.contained():
+            self.seen = inspect(model, data, degrade, settings.kind, self.fabric.device, on_progress)
+            self.plan = make_plan(self.seen.findings, settings)
+            self.stepper = self._stepper()
+            self.original_weights = self.stepper.weights()
+            self.position = self._first_position()
+        self.resumed_at_step = self.position.step
+        self.plan = replace(self.plan, learning_rate=self.position.rate)
 
-    def opening(self) -> str:
-        if self._checkpoint and self._checkpoint.state:
-            return f"Resuming from step {self._checkpoint.state['position']['step']}."
-        counts = f"Training on {len(self.examples.training)} images, with {len(self.examples.held_out)} held out."
-        return counts if self.setup.held_out.flickers else f"{counts} {_LITTLE_TO_GAIN}"
+    def timed_plan(self) -> Plan:
+        """Times a few steps and a check, and undoes them."""
+        with self.contained(), contextlib.closing(self.stepper.batches(0)) as batches:
+            weights, optimizer = self.stepper.weights(), self.stepper.optimizer
+            self.stepper.forget_momentum()
+            times = []
+            for step in range(1 + _TIMED_STEPS):
+                self.stepper(next(batches), step, 0.5, 0).total.item()
+                times.append(time.perf_counter())
+            self.judge()
+            step_s, check_s = (times[-1] - times[0]) / _TIMED_STEPS, time.perf_counter() - times[-1]
+            self.stepper.go_back_to(weights)
+            self.stepper.optimizer = optimizer
 
-    def plan(self) -> Plan:
-        """Times a few steps, which leaves the job unfit to train."""
-        setup, settings, geometry = self.setup, self.setup.settings, self.setup.student.model.geometry
-        take_step = loop.Stepper(setup, self.fabric)
-        with self._contained(settings.seed), contextlib.closing(setup.batches(0, 0)) as batches:
-            take_step(next(batches), 0, 0.5, 0)
-            start = time.perf_counter()
-            for step in range(_TIMED_STEPS):
-                take_step(next(batches), step, 0.5, 0).total.item()
-        seconds = (time.perf_counter() - start) / _TIMED_STEPS
-        steps = round(1 / settings.share_done(1, seconds))
-        return Plan(
-            in_channels=geometry.in_channels,
-            out_channels=geometry.out_channels,
-            scale=float(geometry.scale),
-            size_multiple=geometry.multiple,
-            tensors_trained=setup.coverage[0],
-            tensors=setup.coverage[1],
-            training_images=len(self.examples.training),
-            held_out_images=len(self.examples.held_out),
-            flickers=setup.held_out.flickers,
-            keeps_style=setup.objective.style_loss is not None,
-            device=str(self.fabric.device),
-            precision="bfloat16" if setup.student.reduced else "float32",
-            seconds_per_step=seconds,
-            steps=steps,
-            minutes=steps * seconds / 60,
+        def seconds_for(steps: int) -> float:
+            return steps * step_s + min(MOST_CHECKS, math.ceil(steps / self._steps_between_checks)) * check_s
+
+        allowed_s = 60 * (self.settings.minutes or DEFAULT_MINUTES)
+        steps = self.settings.steps or max(1, round(allowed_s**2 / step_s / seconds_for(math.ceil(allowed_s / step_s))))
+        clips = [clip.info for clip in self.data.clip.clips] if self.data.clip else []
+        on_clip = 2 * sum(min(info.frames, DEFAULT_FRAMES) * info.width * info.height for info in clips)
+        last_s = check_s * on_clip / sum(judge.pixels for judge in self.seen.judges)
+        total_s = (seconds_for(steps) if self.settings.steps else allowed_s) + last_s
+        return replace(self.plan, seconds_per_step=step_s, steps=steps, minutes=total_s / 60)
+
+    def train(self, on_progress: OnProgress) -> Position:
+        if self.plan.tensors_trained < self.plan.tensors / 2:
+            reached = f"{self.plan.tensors_trained} of the model's {self.plan.tensors}"
+            warn(f"Only {reached} tensors get gradients. The rest stay as they are.")
+        loop = Loop(
+            self.settings, self.plan, self.stepper, self.judge, self._steps_between_checks, self.original_weights
         )
+        with self.contained():
+            loop.run(self.position, self._checkpoint, on_progress)
+        return self.position
 
-    def train(self, on_progress: OnProgress) -> tuple[nn.Module, Training]:
-        """A copy of the caller's model, of the same type and on the same device, with the new weights."""
-        setup, settings, judge = self.setup, self.setup.settings, self.setup.held_out
-        reached, tensors = setup.coverage
-        if reached < tensors / 2:
-            warn(f"Only {reached} of the model's {tensors} tensors get gradients. The rest stay as they are.")
-        with self._contained(settings.seed):
-            position = loop.train(setup, self.fabric, self._checkpoint, on_progress)
-            trained = setup.student.model.eval()
-            comparison = judge.judge(trained)  # in eval mode, which also refreshes any folded branches
-
-        steady = copy_of(self._model)
-        objection = self._objection(comparison)
-        if objection:
-            comparison = judge.unchanged()
-        else:
-            (steady.network if isinstance(steady, Model) else steady).load_state_dict(trained.network.state_dict())
-        saved = self._checkpoint and self._checkpoint.state
-        return steady, Training(
-            verdict=self._verdict(comparison, objection),
-            comparison=comparison,
-            error_before=judge.error_before.mean,
-            error_after=judge.error_before.mean / comparison.flicker_reduction,
-            kept_original=objection is not None,
-            steps=position.step,
-            seconds=position.seconds,
-            resumed_at_step=saved["position"]["step"] if saved else 0,
-            held_out_images=len(self.examples.held_out),
-            curve=tuple(CurvePoint(**point) for point in position.curve),
-        )
-
-    def _objection(self, comparison: Comparison) -> str | None:
-        """Why the original's weights are the better ones, if they are."""
-        if self.setup.settings.fixed_alpha is None and not comparison.net_reduction >= 1:
-            return _NO_STEADIER
-        if self.setup.drift(comparison) > MOST_DRIFT:
-            return _DRIFTED
-        gain = comparison.net_reduction
-        if self.setup.held_out.colorizes:
-            gain = max(gain, verdict.net_reduction_in_colour(comparison))
-        return _TOO_SLIGHT if self.setup.stays_near and gain < _LEAST_NET_WHEN_STEADY else None
-
-    def _verdict(self, comparison: Comparison, objection: str | None) -> str:
-        settings = self.setup.settings
-        sentences = [objection or verdict.on_comparison(comparison)]
-        redrawn = comparison.psnr_db < verdict.REDRAWN_DB and comparison.colour is not None
-        if not self.setup.held_out.flickers:
-            sentences.append(_LITTLE_TO_GAIN)
-        elif redrawn and settings.preset == "default" and not settings.keep_style:
-            sentences.append("--keep-style stays nearer to the original's pattern.")
-        if settings.fixed_alpha is None and comparison.detail < settings.detail_to_keep - _DETAIL_TOLERANCE:
-            sentences.append(
-                f"The run could not hold --keep-detail {settings.detail_to_keep:g}: it reached "
-                f"{comparison.detail:.2f}. Train for longer, or lower --learning-rate."
-            )
-        return " ".join(sentences)
+    def judge(self) -> Judgement | None:
+        """The student as it is now. None if its output is not finite."""
+        student, colorizes = replace(self.seen.original, model=self.seen.student), self.seen.findings.colorizes
+        try:
+            first, *others = (judge(student, self.plan, colorizes=colorizes) for judge in self.seen.judges)
+        except SteadyframeError:
+            return None
+        return replace(first, tightest=min((one.tightest for one in (first, *others)), key=lambda bound: bound.spare))
 
     @contextlib.contextmanager
-    def _contained(self, seed: int) -> Iterator[None]:
+    def contained(self) -> Iterator[None]:
         """Leave the caller's random state as it was, and explain running out of memory."""
         devices = [] if self.fabric.device.type == "cpu" else [self.fabric.device]
-        with torch.random.fork_rng(devices), torch.enable_grad(), memory_advice("Lower --batch or --crop-px."):
-            torch.manual_seed(seed)
+        advice = memory_advice(f"Lower {option('batch')} or {option('crop_px')}.")
+        with torch.random.fork_rng(devices), torch.enable_grad(), advice:
+            torch.manual_seed(self.settings.seed)
             yield
+
+    @property
+    def _steps_between_checks(self) -> int:
+        step_pixels = 2 * 3 * self.plan.batch * math.prod(self.plan.crop_size)
+        check_pixels = sum(judge.pixels for judge in self.seen.judges)
+        return max(_FEWEST_STEPS_BETWEEN_CHECKS, _TRAINING_TO_A_CHECK * check_pixels // step_pixels)
+
+    def _stepper(self) -> Stepper:
+        plan, settings, seen, device = self.plan, self.settings, self.seen, self.fabric.device
+        student, original = (
+            AtPrecision(one, plan.precision == "bfloat16") for one in (seen.student, seen.original.model)
+        )
+        loss: SteadyLoss | SingleFrameLoss
+        if settings.preset == "paper":
+            noise_sigma = settings.noise_sigma or (0, 0)
+            loss = SingleFrameLoss(regularizer=settings.regularizer, motion=settings.motion, noise_sigma=noise_sigma)
+        else:
+            loss = SteadyLoss(
+                original,
+                kind=seen.original.kind,
+                regularizer=settings.regularizer,
+                motion=settings.motion,
+                noise_sigma=settings.noise_sigma,
+                margin_px=plan.margin_px,
+                recipe=plan.recipe,
+                style_loss=StyleLoss(resnet18_weights(), device) if plan.keeps_style else None,
+            )
+        if (
+            settings.steps is None and settings.devices == 1
+        ):  # a run by steps repeats bit for bit, and devices must agree
+            images = torch.rand(2 * plan.batch, 3, *plan.crop_size, device=device)
+            use_fastest_layout(seen.student, lambda: _forward_and_backward(student, images))
+        height, width = (side + 2 * plan.margin_px for side in plan.crop_size)
+        cropper = Cropper((height, width), plan.short_side_px, seen.student.geometry.scale, seen.degrade is not None)
+        objective = Objective(loss, seen.original.kind, original, seen.degrade)
+        return Stepper(student, objective, seen.examples, cropper, plan.batch, settings.seed, self.fabric)
+
+    def _first_position(self) -> Position:
+        plan, saved = self.plan, self._checkpoint.state if self._checkpoint else None
+        alpha = plan.recipe.first_alpha if plan.fixed_alpha is None else plan.fixed_alpha
+        rate = (saved and saved["position"].get("rate")) or plan.learning_rate
+        rate = rate or find_rate(self.stepper, alpha, min(TRIAL_STEPS, self.settings.steps or TRIAL_STEPS))
+        if not saved:
+            return Position(alpha, rate)
+        self.seen.student.network.load_state_dict(saved["network"])
+        self.stepper.optimizer.load_state_dict(saved["optimizer"])
+        return Position(**{"rate": rate, **saved["position"]})
+
+
+def _forward_and_backward(model: nn.Module, images: Tensor) -> None:
+    output = model(images)
+    output.sum().backward()
+    model.zero_grad()
+    output.flatten()[0].item()  # waits for a GPU

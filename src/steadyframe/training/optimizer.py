@@ -17,7 +17,8 @@ State = dict[str, Any]
 
 class RelativeMuon(torch.optim.Optimizer):
     """Filters take orthogonalized momentum steps (Muon; Jordan et al. 2024) whose RMS is `lr` times their own
-    starting RMS. torch's Muon takes only matrices, and absolute rates. Biases and gains take Adam's steps."""
+    starting RMS, channel by channel: with batch norm folded in, a layer's channels differ in size a hundredfold.
+    torch's Muon takes only matrices, and absolute rates. Biases and gains take Adam's steps."""
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
         super().__init__(parameters, {"lr": 0.0})
@@ -47,12 +48,14 @@ def _by_shape(weights: Iterable[Tensor]) -> Iterable[list[Tensor]]:
 def _muon(weights: list[Tensor], states: list[State]) -> Tensor:
     for weight, state in zip(weights, states, strict=True):
         if not state:
-            state.update(momentum=torch.zeros_like(weight), scale=_rms(weight).clamp_min(_SMALLEST_SCALE))
+            state.update(
+                momentum=torch.zeros_like(weight), scale=_rms(weight.flatten(1), (1,)).clamp_min(_SMALLEST_SCALE)
+            )
     gradients = _gradients(weights)
     momenta = _averaged(states, "momentum", gradients, _MOMENTUM)
-    directions = _orthogonalized(gradients.lerp(momenta, _MOMENTUM).flatten(2))
-    scales = torch.stack([state["scale"] for state in states]) / _rms(directions, (1, 2)).clamp_min(1e-6)
-    return (directions * scales[:, None, None]).reshape(gradients.shape)
+    scales = torch.stack([state["scale"] for state in states])[..., None]
+    directions = _orthogonalized(gradients.lerp(momenta, _MOMENTUM).flatten(2) * scales)
+    return (directions * scales / _rms(directions, (1, 2)).clamp_min(1e-6)[:, None, None]).reshape(gradients.shape)
 
 
 def _adam(weights: list[Tensor], states: list[State]) -> Tensor:

@@ -1,40 +1,12 @@
-"""What `stabilize` reports: its plan beforehand, and how it went."""
+"""What `stabilize` reports of a run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from steadyframe.metrics.fidelity import Comparison
-from steadyframe.metrics.measurement import comparison_rows, table
+import numpy as np
 
-
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    in_channels: int
-    out_channels: int
-    scale: float
-    size_multiple: int
-    tensors_trained: int
-    tensors: int
-    training_images: int
-    held_out_images: int
-    flickers: bool
-    keeps_style: bool
-    device: str
-    precision: str
-    seconds_per_step: float
-    steps: int
-    minutes: float
-
-    def __str__(self) -> str:
-        return "\n".join(
-            [
-                f"Model: {self.in_channels} channels in, {self.out_channels} out, scale {self.scale:g}, sides in "
-                f"multiples of {self.size_multiple}. {self.tensors_trained} of {self.tensors} tensors get gradients.",
-                "It flickers." if self.flickers else "It hardly flickers, so there is little to gain.",
-                f"Images: {self.training_images} to train on, and {self.held_out_images} held out.",
-                f"Training: about {self.steps} steps in {self.minutes:.1f} minutes, "
-                f"on {self.device} in {self.precision}{', keeping its style' if self.keeps_style else ''}.",
-            ]
-        )
+from steadyframe.kinds.comparison import Comparison
+from steadyframe.metrics.measurement import Measurement, table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +20,21 @@ class CurvePoint:
     net_reduction: float
     detail: float
     colour: float | None
+    agreement: float | None
+
+    @classmethod
+    def at(cls, step: int, alpha: float, losses: Sequence[tuple[float, float]], now: Comparison) -> "CurvePoint":
+        reconstruction, regularization = np.mean(losses, axis=0).tolist()
+        return cls(
+            step=step,
+            alpha=alpha,
+            reconstruction=reconstruction,
+            regularization=regularization,
+            net_reduction=now.net_reduction,
+            detail=now.detail,
+            colour=getattr(now, "colour", None),
+            agreement=now.agreement,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +42,8 @@ class Training:
     verdict: str
     comparison: Comparison
     """Of the returned model against the original, on the held-out images under a small made-up motion."""
+    clip: Measurement | None
+    """The same on the clip, if one was given."""
     error_before: float
     error_after: float
     kept_original: bool
@@ -65,10 +54,13 @@ class Training:
     curve: tuple[CurvePoint, ...]
 
     def __str__(self) -> str:
-        errors = [("flicker before", f"{self.error_before:.2e}"), ("flicker after", f"{self.error_after:.2e}")]
         resumed = f", resumed at step {self.resumed_at_step}" if self.resumed_at_step else ""
+        length = f"Trained for {self.steps} steps in {self.seconds / 60:.1f} minutes{resumed}."
+        if self.kept_original:
+            return f"{self.verdict}\n\n{length}"
+        if self.clip and self.clip.comparison:
+            return f"{self.verdict}\n\n{table(self.clip.comparison.rows())}\n\n{length} {self.clip.basis}"
         return (
-            f"{self.verdict}\n\n{table(comparison_rows(self.comparison) + errors)}\n\n"
-            f"Trained for {self.steps} steps in {self.seconds / 60:.1f} minutes{resumed}. Measured on "
-            f"{self.held_out_images} held-out images under a made-up motion; footage usually gains less."
+            f"{self.verdict}\n\n{table(self.comparison.rows())}\n\n{length} Measured on {self.held_out_images} "
+            "held-out images under a made-up motion; a clip usually gains less."
         )

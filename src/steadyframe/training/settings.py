@@ -1,14 +1,14 @@
-"""The options of a training run, checked."""
+"""The options of a training run, checked. None leaves a choice to the plan. This imports no torch."""
 
 import math
 from dataclasses import dataclass
 
-from steadyframe.errors import SteadyframeError, require
-from steadyframe.image.affine import Motion
+from steadyframe.errors import SteadyframeError, option, require
+from steadyframe.image.motion import Motion
+from steadyframe.kinds.comparison import DEFAULT_KEEP
 from steadyframe.losses.regularizers import REGULARIZERS
 
 DEFAULT_MINUTES = 10.0
-DEFAULT_KEEP_DETAIL = 0.8
 PAPER_ALPHA = 0.9
 
 
@@ -16,6 +16,7 @@ PAPER_ALPHA = 0.9
 class Settings:
     """See `stabilize` for what each means."""
 
+    kind: str | None = None
     preset: str = "default"
     regularizer: str = "transform-invariance"
     alpha: float | None = None
@@ -25,8 +26,8 @@ class Settings:
     noise_sigma: tuple[float, float] | None = None
     steps: int | None = None
     minutes: float | None = None
-    crop_px: int = 96
-    batch: int = 4
+    crop_px: int | None = None
+    batch: int | None = None
     learning_rate: float | None = None
     precision: str = "auto"
     devices: int = 1
@@ -41,8 +42,8 @@ class Settings:
         require(0 <= low <= high <= 1, "noise_sigma", self.noise_sigma, "a low and a high value in 0..1")
         require(self.steps is None or self.steps > 0, "steps", self.steps, "1 or more")
         require(self.minutes is None or 0 < self.minutes < math.inf, "minutes", self.minutes, "above 0")
-        require(32 <= self.crop_px <= 2048, "crop_px", self.crop_px, "from 32 to 2048")
-        require(1 <= self.batch <= 1024, "batch", self.batch, "from 1 to 1024")
+        require(self.crop_px is None or 32 <= self.crop_px <= 2048, "crop_px", self.crop_px, "from 32 to 2048")
+        require(self.batch is None or 1 <= self.batch <= 1024, "batch", self.batch, "from 1 to 1024")
         rate = self.learning_rate
         require(rate is None or 0 < rate < math.inf, "learning_rate", rate, "above 0")
         require(
@@ -54,11 +55,15 @@ class Settings:
         require(self.devices >= 1, "devices", self.devices, "1 or more")
         require(0 <= self.seed < 2**32, "seed", self.seed, "from 0 to 4294967295")
         if self.steps and self.minutes:
-            raise SteadyframeError("Both --steps and --minutes were given. Choose one.")
+            raise SteadyframeError(f"Both {option('steps')} and {option('minutes')} were given. Choose one.")
         if self.keep_style and self.preset == "paper":
-            raise SteadyframeError("--preset paper is the paper's loss exactly, so it takes no --keep-style.")
+            raise SteadyframeError(
+                f"{option('preset', 'paper')} is the paper's loss exactly, so it takes no {option('keep_style')}."
+            )
         if self.motion is None and self.preset == "paper" and not high:
-            raise SteadyframeError("With no motion and no noise, nothing is perturbed. Add --noise-sigma 0.01 0.04.")
+            raise SteadyframeError(
+                f"With no motion and no noise, nothing is perturbed. Add {option('noise_sigma', (0.01, 0.04))}."
+            )
 
     @property
     def fixed_alpha(self) -> float | None:
@@ -69,7 +74,7 @@ class Settings:
 
     @property
     def detail_to_keep(self) -> float:
-        return self.keep_detail or DEFAULT_KEEP_DETAIL
+        return self.keep_detail or DEFAULT_KEEP
 
     def share_done(self, step: int, seconds: float) -> float:
         return step / self.steps if self.steps else seconds / (60 * (self.minutes or DEFAULT_MINUTES))

@@ -2,29 +2,48 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, Literal, TypeVar, cast, overload
 
 import torch
 from torch import nn
 
-from steadyframe.image.affine import Motion
+from steadyframe.errors import SteadyframeError, option
+from steadyframe.image.motion import Motion
+from steadyframe.kinds.choosing import check_kind
 from steadyframe.losses.single_frame_loss import ImageFunction
-from steadyframe.media.sources import Paths
+from steadyframe.media.sources import Material, Photo, Sources
+from steadyframe.metrics.measure import measurement_of
+from steadyframe.metrics.preview import preview_of
+from steadyframe.metrics.survey import survey
+from steadyframe.models.loading import check_saveable, copy_of, save
+from steadyframe.models.model import Model
 from steadyframe.progress import OnProgress, ignore
+from steadyframe.report.model_page import check_report, write_report
 from steadyframe.storage import PathLike
+from steadyframe.training import ending
+from steadyframe.training.data import Data
 from steadyframe.training.job import Job
+from steadyframe.training.plan import Plan
 from steadyframe.training.record import Training
 from steadyframe.training.settings import Settings
 
 Network = TypeVar("Network", bound=nn.Module)
 
 
-def stabilize(
+@overload
+def stabilize(model: Network, images: Sources, *, dry_run: Literal[False] = False, **options: Any) -> Network: ...
+@overload
+def stabilize(model: nn.Module, images: Sources, *, dry_run: Literal[True], **options: Any) -> Plan: ...
+@overload
+def stabilize(model: Network, images: Sources, *, dry_run: bool, **options: Any) -> Network | Plan: ...
+def stabilize(  # type: ignore[misc]
     model: Network,
-    images: Paths,
+    images: Sources,
     *,
+    kind: str | None = None,
     targets: PathLike | None = None,
     degrade: ImageFunction | None = None,
+    clip: Sources | None = None,
     keep_detail: float | None = None,
     keep_style: bool | None = None,
     alpha: float | None = None,
@@ -34,30 +53,40 @@ def stabilize(
     noise_sigma: tuple[float, float] | None = None,
     steps: int | None = None,
     minutes: float | None = None,
-    crop_px: int = Settings.crop_px,
-    batch: int = Settings.batch,
+    crop_px: int | None = None,
+    batch: int | None = None,
     learning_rate: float | None = None,
     precision: str = Settings.precision,
     device: str | torch.device | None = None,
     devices: int = Settings.devices,
     seed: int = Settings.seed,
+    out: PathLike | None = None,
+    report: PathLike | None = None,
+    force: bool = False,
     checkpoint: PathLike | None = None,
+    dry_run: bool = False,
+    on_start: Callable[[Plan], None] | None = None,
     on_progress: OnProgress = ignore,
     on_finish: Callable[[Training], None] | None = None,
-) -> Network:
+) -> Network | Plan:
     """Return a steadier copy of `model`, trained on images or videos for `steps` or `minutes` (10 by default).
 
-    `images` are inputs, and the model's own output is the target, unless `targets` names a folder of partners.
-    With `degrade`, they are targets, and that function makes inputs from a (B, 3, H, W) batch of them.
+    `images` are inputs, as paths or in memory, and the model's own output is the target, unless `targets` names a
+    folder of partners. With `degrade`, they are targets, and that function makes inputs from a (B, 3, H, W) batch.
 
-    The strength sets itself so that `keep_detail` (0.8 by default) of the detail stays, unless `alpha` fixes it.
-    A model whose picture flickers also keeps the shapes in its pattern, by way of a ResNet-18 that is downloaded.
-    `keep_style=True` holds them more firmly, at some cost in steadiness, and `False` lets them go.
-    `preset="paper"` is `SingleFrameLoss` exactly. `learning_rate` is a share of each layer's size, and is chosen from
-    how much the model flickers. With a `checkpoint` file, a broken run resumes; the file is left for you to delete.
-    `on_finish` gets the before and after, measured on images that were held out.
+    The copy is never worse at its job: it is checked against the original on held-out images and on `clip`, and has the
+    last weights that kept `keep_detail` (0.8 by default) of the original's work, or else the original's own. The
+    strength sets itself to that end, unless `alpha` fixes it. A picture's invented pattern keeps its shapes too, by way
+    of a ResNet-18 that is downloaded: `keep_style=True` holds them more firmly, and `False` lets them go.
+    `preset="paper"` is `SingleFrameLoss` exactly. `learning_rate` is a share of each filter's size. It, `kind`,
+    `crop_px` and `batch` are found by trying the model.
+
+    With `out`, the weights are saved there, and a broken run resumes. Without it, a run resumes from a `checkpoint`
+    file, which is left for you to delete. `report` names an HTML file, and `force` lets both replace older ones.
+    `on_start` gets the plan, and `on_finish` the before and after. `dry_run` returns the plan, and trains nothing.
     """
     settings = Settings(
+        kind=kind,
         preset=preset,
         regularizer=regularizer,
         alpha=alpha,
@@ -74,9 +103,40 @@ def stabilize(
         devices=devices,
         seed=seed,
     )
-    saved = None if checkpoint is None else Path(checkpoint)
-    job = Job(model, images, settings, targets=targets, degrade=degrade, device=device, checkpoint=saved)
-    steady, training = job.train(on_progress)
-    if on_finish:
-        on_finish(training)
+    check_kind(kind)
+    if targets is not None and degrade is not None:
+        raise SteadyframeError(f"Both {option('targets')} and {option('degrade')} were given. Choose one.")
+    if out is not None:
+        check_saveable(model, Path(out), force=force)
+    if report is not None:
+        check_report(Path(report), force=force)
+    resumed_from = Path(checkpoint) if checkpoint else Path(f"{out}.checkpoint") if out else None
+    data = Data.find(images, targets, clip)
+    job = Job(model, data, settings, degrade=degrade, device=device, checkpoint=resumed_from, on_progress=on_progress)
+    if dry_run:
+        return job.timed_plan()
+    if on_start:
+        on_start(job.timed_plan())
+
+    job.train(on_progress)
+    weights, training = ending.conclude(job, on_progress)
+    steady = copy_of(model)
+    if weights:
+        (steady.network if isinstance(steady, Model) else steady).load_state_dict(weights)
+    if job.fabric.is_global_zero:
+        if out is not None:
+            save(steady, out, force=force)
+        if resumed_from and not checkpoint:
+            resumed_from.unlink(missing_ok=True)
+        if report is not None:
+            _report(Path(report), job, training, on_progress)
+        if on_finish:
+            on_finish(training)
     return cast(Network, steady)
+
+
+def _report(path: Path, job: Job, training: Training, on_progress: OnProgress) -> None:
+    viewers = ending.viewers(job)
+    shown = job.data.clip or Material([], [Photo(path, frame.copy) for frame in job.seen.judges[0].frames])
+    measured = training.clip or measurement_of(survey(viewers, shown, on_progress), on_progress)
+    write_report(path, viewers[0].model.title, preview_of(viewers, shown, on_progress), measured, training)

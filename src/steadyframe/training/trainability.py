@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.modules.dropout import _DropoutNd
 
-from steadyframe.errors import SteadyframeError, warn
-from steadyframe.metrics.perception import Signal
+from steadyframe.errors import SteadyframeError, option, warn
+from steadyframe.kinds.kind import Kind
 from steadyframe.models.model import Model
 from steadyframe.models.placement import has_bfloat16
 
@@ -36,13 +36,13 @@ def enter_training_mode(model: Model, images: Tensor) -> tuple[int, int]:
         reached = _try_train_mode(model, images, expected, reached)
     if not reached:
         raise SteadyframeError(
-            "No weight of the model gets a gradient, so it cannot be trained. Remove any torch.no_grad() or .detach() "
-            "from its forward, or steady its output with: steadyframe run MODEL IN -o OUT --smooth"
+            "No weight of the model gets a gradient, so it cannot be trained. Remove any no_grad, detach or argmax "
+            f"from its forward, or filter its output: run it with {option('smooth', 0.8)}."
         )
     return reached, len(weights)
 
 
-def bfloat16_is_safe(model: Model, images: Tensor, signal: Signal, flicker: float) -> bool:
+def bfloat16_is_safe(model: Model, images: Tensor, kind: Kind, flicker: float) -> bool:
     """Whether the device is faster in bfloat16, and its rounding is small beside the flicker to be removed."""
     if not has_bfloat16(images.device) or isinstance(model.network, torch.jit.ScriptModule):
         return False
@@ -53,7 +53,7 @@ def bfloat16_is_safe(model: Model, images: Tensor, signal: Signal, flicker: floa
                 rounded = model(images)
         except (RuntimeError, TypeError):  # it has an operation with no bfloat16 form
             return False
-    return bool((signal.perceived(rounded) - signal.perceived(exact)).square().mean() <= _TOLERABLE_ROUNDING * flicker)
+    return bool((kind.trained(rounded) - kind.trained(exact)).square().mean() <= _TOLERABLE_ROUNDING * flicker)
 
 
 def _try_train_mode(model: Model, images: Tensor, expected: Tensor, reached: int) -> int:

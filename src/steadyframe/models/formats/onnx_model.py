@@ -47,9 +47,12 @@ class OnnxNetwork(nn.Module):
         return replace(given, range="0..255" if takes_bytes else given.range, output_range=output_range)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
+        if self._batch and len(image) > 1:
+            each = [self(one) for one in image.split(1)]
+            return {name: torch.cat([torch.atleast_1d(one[name]) for one in each]) for name in each[0]}
         feed = image.permute(0, 2, 3, 1) if self._channels_last else image
         feed = feed.round().clamp(0, 255) if self._input.type == _BYTES else feed
-        if len(image) == 1 and self._batch:
+        if self._batch:
             feed = feed.expand(self._batch, -1, -1, -1)
         values = self._session.run(
             None, {self._input.name: feed.to("cpu", _TYPES[self._input.type]).contiguous().numpy()}

@@ -14,7 +14,7 @@ _SEAM_PX = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Footage:
+class NextFrame:
     """The limit of each change. A value is drawn for each image, from none up to that."""
 
     bend_px: float = 1.0

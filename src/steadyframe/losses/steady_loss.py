@@ -1,0 +1,148 @@
+"""The loss that `stabilize` uses by default, for any training loop."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from steadyframe.errors import SteadyframeError, option, require
+from steadyframe.image.affine import affine_positions, draw_motions
+from steadyframe.image.motion import Motion
+from steadyframe.image.tensors import from_batch
+from steadyframe.image.warp import rest_positions, warp
+from steadyframe.kinds.choosing import check_kind, find_kind
+from steadyframe.kinds.evidence import LINEAR, Evidence
+from steadyframe.kinds.kind import Kind
+from steadyframe.losses.look import look_loss
+from steadyframe.losses.recipe import MAP, PLAIN, Recipe
+from steadyframe.losses.regularizers import REGULARIZERS, Views
+from steadyframe.losses.single_frame_loss import ImageFunction, LossTerms, add_noise, masked_mean
+from steadyframe.losses.style import StyleLoss
+
+_OVERSHOOT_WEIGHT = 0.1
+
+
+@dataclass
+class SteadyLoss:
+    """L = (1 - alpha) x what the model loses of the `original`'s work + alpha x its flicker under a made-up motion.
+
+    `original` is a frozen copy of the model. `kind` says what its output means; left out, the first batch decides.
+    `alpha` is by default the strength at which `stabilize` starts for that kind. With `margin_px`, the model sees the
+    images without that margin, and the moved twin has real picture where it would otherwise expose a border.
+
+    >>> import copy
+    >>> model = torch.nn.Sequential(torch.nn.Conv2d(3, 1, 3, padding=1), torch.nn.Sigmoid())
+    >>> SteadyLoss(copy.deepcopy(model), kind="matte")(model, torch.rand(2, 3, 32, 48)).total.backward()
+    """
+
+    original: ImageFunction
+    _: KW_ONLY
+    kind: str | Kind | None = None
+    alpha: float | None = None
+    regularizer: str = "transform-invariance"
+    motion: Motion | None = Motion()  # noqa: RUF009 (frozen)
+    noise_sigma: tuple[float, float] | None = None
+    margin_px: int = 0
+    recipe: Recipe | None = None
+    style_loss: StyleLoss | None = None
+
+    def __post_init__(self) -> None:
+        check_kind(None if isinstance(self.kind, Kind) else self.kind)
+        require(self.alpha is None or 0 <= self.alpha <= 1, "alpha", self.alpha, "from 0 to 1")
+        require(self.regularizer in REGULARIZERS, "regularizer", self.regularizer, f"one of {', '.join(REGULARIZERS)}")
+
+    def __call__(
+        self,
+        model: ImageFunction,
+        x: Tensor | None,
+        y: Tensor | None = None,
+        *,
+        degrade: ImageFunction | None = None,
+        generator: torch.Generator | None = None,
+    ) -> LossTerms:
+        """The loss on inputs `x`, (B, C, H, W) in 0..1. True targets `y` take the place of the original's output.
+
+        With `degrade`, `x` is None and the inputs are degrade(y).
+        """
+        scene = y if degrade else x
+        if scene is None or scene.ndim != 4:
+            raise SteadyframeError("Pass a (B, C, H, W) batch as x or, with degrade=, as y.")
+        if model is self.original:
+            raise SteadyframeError("The model is its own original, so nothing holds it. Pass a copy.deepcopy of it.")
+        # Motions are drawn on the CPU, so that a seed means the same on every device.
+        generator = generator or torch.default_generator
+        share = self.margin_px / (scene.shape[2] if x is None else x.shape[2])
+        x = degrade(_without_margin(scene, share)) if degrade else _without_margin(scene, share)
+        with torch.no_grad():
+            original = self.original(x).float()
+        kind = self._fitted_kind(x, original)
+        recipe = self.recipe or (PLAIN if kind.has_look else MAP)
+
+        positions, away_from_seams = self._motion(x, recipe, generator)
+        twin = self._twin(scene, share, positions, degrade, recipe, generator)
+        raw = model(torch.cat([x, twin.to(x.dtype)])).float()
+        scaled, original = kind.trained(raw), kind.trained(original)
+        output, twin_output = scaled.chunk(2)
+        target = original if y is None else kind.trained(_without_margin(y, share))
+        if target.shape != output.shape:
+            raise SteadyframeError(
+                f"The targets give crops of {tuple(target.shape[1:])} but the model's are {tuple(output.shape[1:])}. "
+                f"Give targets with its channels, and a {option('crop_px')} that its scale divides."
+            )
+
+        moved, valid = warp(output, positions, "bicubic")
+        valid = valid * F.interpolate(away_from_seams, valid.shape[2:])
+        views = Views(output, twin_output, target, lambda z: moved if z is output else warp(z, positions, "bicubic")[0])
+        unit = (kind.unit_of(output) + kind.unit_of(twin_output)) / 2
+        flicker = masked_mean((REGULARIZERS[self.regularizer](views) / unit).square(), valid)
+        lost = kind.loss_to(output, target).mean()
+        if recipe.look:
+            lost = lost + look_loss(output[:, :3], original[:, :3], recipe.look, self.style_loss)
+        else:
+            lost = (lost + masked_mean(kind.loss_to(twin_output, views.move(target)), valid)) / 2
+        if recipe.look and not kind.linear:  # clipped values get no other gradient
+            lost = lost + _OVERSHOOT_WEIGHT * F.mse_loss(raw, scaled.detach())
+        alpha = recipe.first_alpha if self.alpha is None else self.alpha
+        return LossTerms((1 - alpha) * lost + alpha * flicker, lost, flicker)
+
+    def _fitted_kind(self, x: Tensor, output: Tensor) -> Kind:
+        if not isinstance(self.kind, Kind):
+            seen = Evidence(from_batch(output), from_batch(x.detach()), LINEAR if self.kind == "light" else "0..1")
+            self.kind = find_kind(seen, self.kind)
+        return self.kind
+
+    def _motion(self, x: Tensor, recipe: Recipe, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        size = (x.shape[2], x.shape[3])
+        if self.motion is None:
+            return rest_positions(size, x.device).expand(len(x), -1, -1, -1), torch.ones_like(x[:, :1])
+        limits = replace(self.motion, shift_px=recipe.shift_px) if self.motion == Motion() else self.motion
+        positions = affine_positions(draw_motions(limits, len(x), size, generator), size)
+        if recipe.next_frame is None:
+            return positions.to(x.device), torch.ones_like(x[:, :1])
+        offsets, away_from_seams = recipe.next_frame.local_motion(len(x), size, generator)
+        return (positions + offsets).to(x.device), away_from_seams.to(x.device)
+
+    def _twin(
+        self,
+        scene: Tensor,
+        share: float,
+        positions: Tensor,
+        degrade: ImageFunction | None,
+        recipe: Recipe,
+        generator: torch.Generator,
+    ) -> Tensor:
+        height, width = _without_margin(scene, share).shape[2:]
+        inward = positions.new_tensor([width / scene.shape[3], height / scene.shape[2]])
+        twin = warp(scene, positions * inward, "bicubic", size=(height, width)).image.clamp(scene.min(), scene.max())
+        twin = degrade(twin) if degrade else twin
+        white = twin.max().clamp_min(1)
+        twin = recipe.next_frame.retaken(twin, generator) if recipe.next_frame else twin
+        twin = add_noise(twin, self.noise_sigma or (0, recipe.noise_sigma), generator)
+        return twin.clamp_min(0).minimum(white)
+
+
+def _without_margin(crop: Tensor, share: float) -> Tensor:
+    """`share` is of the height, so that it serves an upscaler's input and its target."""
+    margin = round(crop.shape[2] * share)
+    return crop[..., margin : crop.shape[2] - margin, margin : crop.shape[3] - margin]

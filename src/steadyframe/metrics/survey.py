@@ -1,0 +1,140 @@
+"""Go through clips, or stills in their place, and tally what the models make of them."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.image.blank import has_content
+from steadyframe.image.correspondence import Follower, filmed
+from steadyframe.image.pixels import Pixels, shrunk
+from steadyframe.kinds.comparison import Comparison, summarize
+from steadyframe.media.clip import Clip
+from steadyframe.media.sampling import Stretch, frames_of, stretches
+from steadyframe.media.sources import Material, spread
+from steadyframe.metrics import verdict
+from steadyframe.metrics.reference import AgainstReference
+from steadyframe.metrics.tally import Tally, Views
+from steadyframe.metrics.unsteadiness import Unsteadiness, unsteadiness
+from steadyframe.metrics.viewer import STILL_PIXELS, Viewer
+from steadyframe.progress import OnProgress, Progress
+
+DEFAULT_FRAMES = 60
+
+_STRETCH_FRAMES = 10
+_MOST_STILLS = 12
+_STILLS_OF_CLIPS = 4
+
+
+@dataclass
+class OnClip:
+    clip: Clip
+    tally: Tally
+    reference: AgainstReference
+    cuts: int = 0
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Clips count if there are any, and stills otherwise. In `viewers` the baseline, if there is one, comes first."""
+
+    viewers: Sequence[Viewer]
+    stills: list[Pixels]
+    colorizes: bool
+    on_clips: list[OnClip] = field(default_factory=list)
+    on_stills: list[Tally] = field(default_factory=list)
+
+    @property
+    def finds_nothing(self) -> bool:
+        return all(tally.is_empty for tally in self._tallies)
+
+    def unsteadiness(self, model: int = -1) -> Unsteadiness:
+        shots = [(tally.source.change, tally.outputs[model].change) for tally in self._tallies]
+        return unsteadiness(self.viewers[0].kind, shots, made_up=not self.on_clips, colorizes=self.colorizes)
+
+    def comparison(self) -> Comparison | None:
+        comparisons = [comparison for tally in self._tallies if (comparison := tally.comparison())]
+        return summarize(comparisons) if comparisons else None
+
+    def verdict(self) -> str:
+        if self.finds_nothing:
+            return verdict.FINDS_NOTHING
+        comparison = self.comparison()
+        return (
+            verdict.on_comparison(comparison)
+            if comparison
+            else verdict.on_flicker(self.viewers[0].kind, self.unsteadiness())
+        )
+
+    @property
+    def _tallies(self) -> list[Tally]:
+        every = [one.tally for one in self.on_clips] or self.on_stills
+        return [tally for tally in every if not tally.is_empty] or every
+
+
+def survey(
+    viewers: Sequence[Viewer],
+    material: Material,
+    on_progress: OnProgress,
+    *,
+    frames: int = DEFAULT_FRAMES,
+    reference: Clip | None = None,
+) -> Survey:
+    count = _STILLS_OF_CLIPS if material.clips else _MOST_STILLS
+    stills = [shrunk(frame, STILL_PIXELS) for frame in material.sample(count)]
+    result = Survey(viewers, stills, viewers[0].colorizes(spread(stills, _STILLS_OF_CLIPS)))
+    steps = sum(min(clip.info.frames, frames) for clip in material.clips) or len(stills)
+    counter, random = itertools.count(1), np.random.default_rng(0)
+
+    def tick() -> None:
+        on_progress(Progress("Measuring", min(1, next(counter) / steps)))
+
+    result.on_clips.extend(_on_clip(viewers, clip, reference, frames, tick) for clip in material.clips)
+    for still in () if material.clips else stills:
+        earlier, later, motion = filmed(still, random)
+        views, tally = Views.of(earlier, viewers), Tally(viewers[0].kind, len(viewers))
+        tally.add_frame(views)
+        tally.add_pair(views, Views.of(later, viewers), motion)
+        result.on_stills.append(tally)
+        tick()
+    return result
+
+
+def _on_clip(
+    viewers: Sequence[Viewer], clip: Clip, truth: Clip | None, frames: int, tick: Callable[[], None]
+) -> OnClip:
+    kind = viewers[0].kind
+    found = OnClip(clip, Tally(kind, len(viewers)), AgainstReference(kind, len(viewers), clip.info, truth))
+    for stretch in stretches(clip, frames, _STRETCH_FRAMES):
+        follow, previous = Follower(linear=clip.info.linear), None
+        true_frames = truth and frames_of(truth, stretch)
+        for frame in _unless_blank(clip, stretch):
+            true_frame = next(true_frames) if true_frames else None
+            tick()
+            if frame is None:
+                follow, previous = Follower(linear=clip.info.linear), None
+                continue
+            views, motion = Views.of(frame, viewers), follow(frame)
+            found.tally.add_frame(views)
+            found.reference.add(views, true_frame, new_shot=not motion)
+            if previous and motion:
+                found.tally.add_pair(previous, views, motion)
+            elif previous:
+                found.cuts += 1
+            previous = views
+    if not found.tally.pairs:
+        raise SteadyframeError(
+            f"{clip.info.path} has no two frames that follow on from each other. Give a longer shot."
+        )
+    return found
+
+
+def _unless_blank(clip: Clip, stretch: Stretch) -> Iterator[Pixels | None]:
+    """A stretch starts on a blank frame only if the clip has no others."""
+    began_full = False
+    for index, frame in enumerate(frames_of(clip, stretch)):
+        is_full = has_content(frame.pixels, linear=clip.info.linear)
+        began_full = is_full if index == 0 else began_full
+        yield None if index > 1 and began_full and not is_full else frame.pixels

@@ -1,0 +1,139 @@
+"""How to train: one pure function of what the probe found and what the user asked for."""
+
+from dataclasses import dataclass
+
+from steadyframe.errors import require
+from steadyframe.kinds.kind import Kind
+from steadyframe.losses.recipe import BALANCED, FAITHFUL, MAP, PLAIN, Recipe
+from steadyframe.models.geometry import Geometry
+from steadyframe.training.settings import Settings
+
+_TEXTURE_CROP_PX, _TEXTURE_BATCH = 96, 4
+_SIZES_OF_VIDEO = (112, 720)
+_SCENE_SHAPE, _SCENE_BATCH = 1.5, 2
+_MARGIN_PX = 8
+_KEPT_WHEN_STEADY = 0.96
+_LEAST_GAIN, _LEAST_GAIN_WHEN_STEADY = 1.05, 2.0
+_MOST_DRIFT_WHEN_STEADY = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    kind: Kind
+    geometry: Geometry
+    verdict: str
+    """`measure`'s, on the original."""
+    flickers: bool
+    colorizes: bool
+    has_targets: bool
+    scene_px: int
+    """The short side of the frames in which the model sees things best."""
+    tensors_trained: int
+    tensors: int
+    training_images: int
+    held_out_images: int
+    device: str
+    bfloat16_is_safe: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The last four fields are None until the plan has been tried on the model."""
+
+    kind: str
+    in_channels: int
+    out_channels: int
+    scale: float
+    size_multiple: int
+    tensors_trained: int
+    tensors: int
+    verdict: str
+    flickers: bool
+    training_images: int
+    held_out_images: int
+    crop_size: tuple[int, int]
+    margin_px: int
+    short_side_px: tuple[int, int]
+    batch: int
+    recipe: Recipe
+    keeps_style: bool
+    fixed_alpha: float | None
+    keep: float
+    """The share of its work that the model has to keep."""
+    least_gain: float
+    """On held-out images. Below it the original's weights are the better ones."""
+    most_drift: float | None
+    """From the original's pictures, as a share of their contrast."""
+    device: str
+    precision: str
+    learning_rate: float | None
+    seconds_per_step: float | None = None
+    steps: int | None = None
+    minutes: float | None = None
+
+    def __str__(self) -> str:
+        (height, width), (smallest, largest) = self.crop_size, self.short_side_px
+        how = [
+            f"as strongly as keeps {self.keep:.0%}" if self.fixed_alpha is None else f"at alpha {self.fixed_alpha:g}",
+            "keeping its style" if self.keeps_style else "",
+            f"at a rate of {self.learning_rate:.2g}" if self.learning_rate else "",
+            f"on {self.device} in {self.precision}",
+        ]
+        lines = [
+            f"Model: {self.kind}, {self.in_channels} channels in, {self.out_channels} out, scale {self.scale:g}, sides "
+            f"in multiples of {self.size_multiple}. {self.tensors_trained} of {self.tensors} tensors get gradients.",
+            self.verdict,
+            f"Images: {self.training_images} to train on, and {self.held_out_images} held out. A step takes "
+            f"{self.batch} x {width}x{height} pixels, from frames with a short side of {smallest} to {largest}.",
+            f"Training: {', '.join(filter(None, how))}.",
+        ]
+        if self.minutes is not None:
+            lines.append(f"Time: about {self.steps} steps in {self.minutes:.1f} minutes, with the checks.")
+        return "\n".join(lines)
+
+
+def make_plan(found: Findings, settings: Settings) -> Plan:
+    kind, geometry, is_paper = found.kind, found.geometry, settings.preset == "paper"
+    require(kind.has_look or not settings.keep_style, "keep_style", True, f"left out for {kind.description}")
+
+    # Texture is local, so small crops at many scales serve. A model that recognizes things needs the whole scene.
+    if kind.has_look and not geometry.fixed_output:
+        crop, batch, short_side = (_TEXTURE_CROP_PX,) * 2, _TEXTURE_BATCH, _SIZES_OF_VIDEO
+    else:
+        side = found.scene_px
+        crop, batch, short_side = (side, 16 * round(side * _SCENE_SHAPE / 16)), _SCENE_BATCH, (side, side + side // 4)
+
+    may_be_redrawn = found.flickers and not (kind.linear or found.colorizes or found.has_targets)
+    holds_style = may_be_redrawn and settings.keep_style is None and not is_paper and settings.alpha is None
+    recipe = MAP if not kind.has_look else FAITHFUL if settings.keep_style else BALANCED if holds_style else PLAIN
+
+    # A model that hardly flickers has nothing to buy with its fidelity, unless the user asks for other outputs.
+    stays_near = not (found.flickers or found.has_targets) and settings.fixed_alpha is None
+    is_steady = not (found.flickers or found.colorizes)
+    in_bfloat16 = settings.precision == "bfloat16" or (settings.precision == "auto" and found.bfloat16_is_safe)
+    return Plan(
+        kind=kind.name,
+        in_channels=geometry.in_channels,
+        out_channels=geometry.out_channels,
+        scale=float(geometry.scale),
+        size_multiple=geometry.multiple,
+        tensors_trained=found.tensors_trained,
+        tensors=found.tensors,
+        verdict=found.verdict,
+        flickers=found.flickers,
+        training_images=found.training_images,
+        held_out_images=found.held_out_images,
+        crop_size=(settings.crop_px,) * 2 if settings.crop_px else crop,
+        margin_px=0 if is_paper else _MARGIN_PX,
+        short_side_px=short_side,
+        batch=settings.batch or batch,
+        recipe=recipe,
+        keeps_style=recipe.keeps_style,
+        fixed_alpha=settings.fixed_alpha,
+        keep=max(settings.detail_to_keep, _KEPT_WHEN_STEADY if is_steady and stays_near else 0),
+        least_gain=_LEAST_GAIN_WHEN_STEADY if stays_near else 1 if found.has_targets else _LEAST_GAIN,
+        most_drift=_MOST_DRIFT_WHEN_STEADY if stays_near and kind.has_look else None,
+        device=found.device,
+        precision="bfloat16" if in_bfloat16 else "float32",
+        learning_rate=settings.learning_rate,
+    )

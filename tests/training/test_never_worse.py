@@ -1,0 +1,104 @@
+"""What a run hands back, and what it says, when training goes badly."""
+
+import numpy as np
+import pytest
+import torch
+
+import steadyframe as sf
+from tests import maps
+from tests.footage import panning, photo, write_image
+from tests.networks import Aliasing, Gain
+from tests.short_runs import QUICK, stabilized
+
+
+class Spoiler:
+    """A progress callback that ruins the network in training, from a share of the run on."""
+
+    def __init__(self, after):
+        self.after, self.networks = after, set()
+        spoiler = self
+
+        class Spoiled(maps.Logits):
+            def forward(self, x):
+                if torch.is_grad_enabled():
+                    spoiler.networks.add(self)
+                return super().forward(x)
+
+        self.model = Spoiled()
+
+    def __call__(self, progress):
+        for network in self.networks if progress.task == "Training" and self.after < progress.done < 1 else ():
+            network.head.bias.data[0] = 1000
+
+
+def test_a_late_collapse_leaves_the_last_weights_that_passed(photos):
+    spoiler = Spoiler(after=0.7)
+    steady, training = stabilized(spoiler.model, photos, steps=90, on_progress=spoiler)
+    assert steady.head.bias[0] < 100
+    assert training.comparison.agreement > 0.8
+    assert training.verdict.startswith("Steadier")
+    assert "These are the weights of step 62, since after that it agrees only 0%" in training.verdict
+
+
+def test_a_rate_that_is_too_high_is_lowered(photos):
+    _, training = stabilized(maps.Logits(), photos, steps=150, learning_rate=1)
+    assert training.verdict.startswith("Steadier")
+    assert "rate was too high" in training.verdict
+
+
+def test_a_run_that_is_going_nowhere_stops_early(photos):
+    _, training = stabilized(Aliasing(), photos, steps=400, learning_rate=1e-7)
+    assert training.steps < 200
+    assert training.kept_original
+    assert training.verdict.startswith("Training was going nowhere")
+
+
+def test_a_model_that_holds_on_photographs_but_not_on_the_clip_is_refused(photos):
+    class ForgetsTheDark(maps.Matte):
+        def forward(self, x):
+            trained = not torch.equal(self.head.weight, maps.Matte().head.weight)
+            return super().forward(x) * (0 if trained and x.shape[2:] == (64, 96) else 1)
+
+    assert not stabilized(ForgetsTheDark(), photos, steps=30)[1].kept_original
+    steady, training = stabilized(ForgetsTheDark(), photos, steps=30, clip=panning(3))
+    assert "unchanged: it agrees only 0%" in training.verdict
+    assert torch.equal(steady.head.weight, maps.Matte().head.weight)
+
+
+def test_a_fixed_strength_may_fade_a_picture_but_is_not_praised_for_it(photos):
+    _, training = stabilized(
+        Aliasing(), photos, steps=60, preset="paper", regularizer="stability", alpha=0.99, learning_rate=0.05
+    )
+    assert not training.verdict.startswith("Steadier")
+    assert training.kept_original or training.comparison.detail < 0.7
+
+
+def test_images_in_which_the_model_finds_nothing_are_refused_before_training(tmp_path):
+    for name in ("astronaut", "coffee", "chelsea"):
+        write_image(tmp_path / f"{name}.png", photo(name).mean(2, keepdims=True).repeat(3, 2) / 8)
+    reports = []
+    with pytest.raises(sf.SteadyframeError, match="finds nothing in the held-out images"):
+        stabilized(maps.Logits(), tmp_path, on_progress=reports.append)
+    assert "Training" not in {report.task for report in reports}
+
+
+@pytest.mark.parametrize("network", [maps.Matte, Gain])
+@pytest.mark.parametrize("with_clip", [False, True])
+def test_measure_and_stabilize_share_their_verdict(network, with_clip, photos, clip):
+    plan = sf.stabilize(network(), photos, clip=clip if with_clip else None, dry_run=True, **QUICK)
+    assert sf.measure(network(), clip if with_clip else photos).verdict.startswith(plan.verdict)
+    assert plan.flickers == (network is maps.Matte)
+
+
+def test_true_labels_pull_a_model_away_from_its_own(photos, tmp_path):
+    for path in photos.iterdir():
+        write_image(tmp_path / path.name, 2 * (photo(path.stem, 160, 200).mean(2) > 0.3) / 255)
+    steady, training = stabilized(maps.Logits(), photos, targets=tmp_path, steps=80, learning_rate=0.05)
+    image = photo("astronaut")
+
+    def accuracy(model):
+        labels = model.eval()(torch.from_numpy(image).permute(2, 0, 1)[None]).argmax(1)[0].numpy()
+        return np.mean(labels == 2 * (image.mean(2) > 0.3))
+
+    assert not training.kept_original
+    assert accuracy(steady) > accuracy(maps.Logits()) + 0.1
