@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from steadyframe.errors import SteadyframeError, SteadyframeWarning
 
 if TYPE_CHECKING:
+    from steadyframe.filter.deflicker import Deflicker
     from steadyframe.image.motion import Motion
     from steadyframe.losses.single_frame_loss import SingleFrameLoss
     from steadyframe.losses.steady_loss import SteadyLoss
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from steadyframe.training.stabilize import stabilize
 
 __all__ = [
+    "Deflicker",
     "Motion",
     "SingleFrameLoss",
     "SteadyLoss",
@@ -33,6 +35,7 @@ __all__ = [
 
 # Names are imported on first use, so that the loss needs torch alone and --help needs not even that.
 _HOMES = {
+    "Deflicker": "filter.deflicker",
     "Motion": "image.motion",
     "SingleFrameLoss": "losses.single_frame_loss",
     "SteadyLoss": "losses.steady_loss",

@@ -4,15 +4,27 @@ from typing import Annotated
 from typer import Argument, Option
 
 from steadyframe.cli import options, terminal
+from steadyframe.errors import require
 from steadyframe.filter.strength import DEFAULT_SMOOTH
 
 
 def deflicker(
-    source: Annotated[Path, Argument(help="The clip that went into the model.")],
-    processed: Annotated[Path, Argument(help="The clip that came out, frame for frame.")],
+    clips: Annotated[
+        list[Path],
+        Argument(
+            metavar="[SOURCE] PROCESSED",
+            help="The clip that went into the model, and the one that came out. Or one clip that flickers by itself.",
+        ),
+    ],
     out: options.ClipOut,
     smooth: Annotated[float, Option(metavar="0..1", help="How strongly to filter.")] = DEFAULT_SMOOTH,
     kind: options.Kind = None,
+    key: Annotated[
+        list[int] | None,
+        Option(metavar="FRAME", help="Hold this frame's look through its shot. Counts from 0, and may be repeated."),
+    ] = None,
+    compare: Annotated[bool, Option("--compare", help="Put the unfiltered clip on the left of the result.")] = False,
+    report: options.Report = None,
     start: options.Start = None,
     end: options.End = None,
     height: options.Height = None,
@@ -25,16 +37,20 @@ def deflicker(
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
-    """Steady any frame-by-frame result along its source's motion. Needs no model."""
+    """Steady a frame-by-frame result, an old film or a time-lapse. Needs no model."""
     with terminal.working(resumable=str(out) != "-") as on_progress:
+        require(len(clips) <= 2, "The number of clips", len(clips), "one or two. Name the output with -o")
         from steadyframe.render.deflicker import deflicker
 
         result = deflicker(
-            source,
-            processed,
+            clips[0] if len(clips) == 2 else None,
+            clips[-1],
             out,
             kind=kind,
             smooth=smooth,
+            key=key or (),
+            compare=compare,
+            report=report,
             start=start,
             end=end,
             height=height,

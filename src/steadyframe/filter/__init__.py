@@ -1,1 +1,1 @@
-"""A temporal filter that steadies any per-frame result by following its source's motion."""
+"""Frames pushed in, steady frames out. `deflicker.py` is the way in, and `shot.py` runs the two stages."""

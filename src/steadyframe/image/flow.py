@@ -55,7 +55,7 @@ def stays_visible(flow: Pixels, reverse: Pixels) -> NDArray[np.bool_]:
 def stays_inside(flow: Pixels, margin_px: float) -> NDArray[np.bool_]:
     height, width = flow.shape[:2]
     last = (width - 1 - margin_px, height - 1 - margin_px)
-    return cv2.inRange(flow + _grid(height, width), (margin_px, margin_px), last) > 0
+    return cv2.inRange(flow + pixel_grid(height, width), (margin_px, margin_px), last) > 0
 
 
 def pull(pixels: Pixels, flow: Pixels, interpolation: int = cv2.INTER_CUBIC) -> Pixels:
@@ -70,7 +70,7 @@ def pull(pixels: Pixels, flow: Pixels, interpolation: int = cv2.INTER_CUBIC) -> 
 
 
 @functools.lru_cache(maxsize=4)
-def _grid(height: int, width: int) -> Pixels:
+def pixel_grid(height: int, width: int) -> Pixels:
     return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
 
 

@@ -16,12 +16,15 @@ from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, ratio
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers, Sums, Swatch
+from steadyframe.kinds.planes import Nature, Planes
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 _MOST_IN_A_FRAME = 48
 _MOST_LABELS = 2**16
+_IN_VIEW = 0.02
+_NEVER = 1e-9
 _GOLDEN_TURN = 0.381966
 
 
@@ -114,22 +117,27 @@ class Classes(Kind):
             return (output.round() == output.new_tensor(range(self.channels))[:, None, None]).to(output.dtype)
         return output.softmax(1) if self.logits else output
 
-    def to_planes(self, output: Pixels) -> Pixels:
-        """Probabilities, or a vote for each label."""
+    def to_planes(self, output: Pixels) -> list[Planes]:
+        """A vote or a probability for each label that is in view."""
+        chosen = _indices(self.judged(output))
+        labels = np.flatnonzero(np.bincount(chosen.ravel()))
         if self.channels == 1:
-            return (output.round() == np.array(self.seen)).astype(np.float32)
-        if not self.logits:
-            return output
-        odds = np.exp(output - output.max(2, keepdims=True))
-        return odds / odds.sum(2, keepdims=True)
+            votes = (chosen == labels).astype(np.float32)
+        else:
+            shares = _normalized(np.exp(output - np.take_along_axis(output, chosen, 2))) if self.logits else output
+            labels = np.union1d(labels, np.flatnonzero(shares.max(0).max(0) > _IN_VIEW))
+            votes = shares.take(labels, 2)
+        return [Planes(votes, Nature.VOTES, tuple(labels.tolist()))]
 
-    def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
+    def from_planes(self, parts: Sequence[Planes]) -> Pixels:
+        votes, _, labels = parts[0]
         if self.channels == 1:
-            voted = np.array(self.seen, np.float32)[planes.argmax(2)][..., None]
-            return np.where(np.isin(output.round(), self.seen), voted, output.round())
-        shares = planes.clip(1e-9)
-        shares /= shares.sum(2, keepdims=True)
-        return np.log(shares) if self.logits else shares
+            return np.array(labels, np.float32)[votes.argmax(2)][..., None]
+        shares: Pixels = np.full((*votes.shape[:2], self.channels), _NEVER, np.float32)
+        shares[..., labels] = _normalized(votes.clip(_NEVER))
+        if self.logits:
+            np.log(shares, out=shares)
+        return shares
 
     @property
     def palette(self) -> bytes:
@@ -151,6 +159,10 @@ class Classes(Kind):
 
 def _are_labels(values: Pixels) -> bool:
     return bool(np.abs(values - values.round()).max() < 1e-5 and values.min() >= 0 and values.max() < _MOST_LABELS)
+
+
+def _normalized(odds: Pixels) -> Pixels:
+    return odds / (odds @ np.ones((odds.shape[2], 1), np.float32))
 
 
 def _indices(labels: Pixels) -> NDArray[np.uint16]:

@@ -10,6 +10,7 @@ from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.comparison import DEFAULT_KEEP, TINY, Bound, Comparison, figure, ratio
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers, Sums, Swatch, correlation, moments
+from steadyframe.kinds.planes import Nature, Planes
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -104,8 +105,11 @@ class Depth(Kind):
         """Its own spread, so that flattening earns nothing."""
         return (output.var((2, 3), keepdim=True).mean(1, keepdim=True) + _FLAT**2).sqrt()
 
-    def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
-        return (planes * np.float32(self.high - self.low) + np.float32(self.low)).clip(output.min(), output.max())
+    def to_planes(self, output: Pixels) -> list[Planes]:
+        return [Planes(self.judged(output), Nature.VALUES)]
+
+    def from_planes(self, parts: Sequence[Planes]) -> Pixels:
+        return parts[0].values * np.float32(self.high - self.low) + np.float32(self.low)
 
     def stored(self, output: Pixels) -> Layers:
         return Layers(output)

@@ -13,6 +13,7 @@ from steadyframe.image.flow import pull
 from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.comparison import Comparison
 from steadyframe.kinds.evidence import Evidence
+from steadyframe.kinds.planes import Planes
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -130,13 +131,13 @@ class Kind(ABC):
 
     # Filtering
 
-    def to_planes(self, output: Pixels) -> Pixels:
-        """What the filter averages."""
-        return self.judged(output)
+    @abstractmethod
+    def to_planes(self, output: Pixels) -> list[Planes]:
+        """What the filter averages, in parts that each have one nature. Only the first may have a tone."""
 
     @abstractmethod
-    def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
-        """The filtered planes as an output again. `output` is the unfiltered one."""
+    def from_planes(self, parts: Sequence[Planes]) -> Pixels:
+        """The filtered parts as an output again."""
 
     # Storing and showing
 

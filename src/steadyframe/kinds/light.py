@@ -21,6 +21,7 @@ _PU21_BANDING_GLARE = (0.353487901, 0.3734658629, 8.277049286e-05, 0.9062562627,
 _PU21_GAIN = 596.3148142
 _DARK = np.float32(0.05)
 """Light is filtered as asinh(light / _DARK). Otherwise interpolation would ring around the sun."""
+_TONES = 8
 _SHOWN_MEDIANS = (0.05, 0.5)
 
 
@@ -55,11 +56,11 @@ class Light(Picture):
         values[:, 3:] = output[:, 3:]
         return values
 
-    def to_planes(self, output: Pixels) -> Pixels:
-        return np.dstack([np.arcsinh(output[..., :3] / _DARK), output[..., 3:]])
+    def _tones(self, colour: Pixels) -> Pixels:
+        return light_as_tones(colour)
 
-    def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
-        return np.dstack([np.sinh(planes[..., :3]) * _DARK, planes[..., 3:].clip(0, 1)])
+    def _colour(self, tones: Pixels) -> Pixels:
+        return np.sinh(tones * _TONES) * _DARK
 
     def stored(self, output: Pixels) -> Layers:
         return self._with_alpha(output[..., :3], output)
@@ -73,6 +74,11 @@ class Light(Picture):
         levels = np.geomspace(1 / 256, 1, 5, dtype=np.float32) * np.float32(self.white / self.exposure)
         greys = self.shown(levels[None, :, None].repeat(self.channels, 2)).pixels[0, :, 0]
         return [Swatch((float(grey),) * 3, f"{level:.2g}") for grey, level in zip(greys, levels, strict=True)]
+
+
+def light_as_tones(light: Pixels) -> Pixels:
+    """About 0..1, where 1 is 75 times white."""
+    return np.arcsinh(light / _DARK) / _TONES
 
 
 def perceived(light: Values) -> Values:

@@ -10,6 +10,7 @@ from steadyframe.image.pixels import Pixels, as_grey
 from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, figure, ratio
 from steadyframe.kinds.evidence import LINEAR, Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers, Sums, Swatch, total
+from steadyframe.kinds.planes import Planes, opacity_as_votes, opacity_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -101,8 +102,13 @@ class Matte(Kind):
         output = output.mean(1, keepdim=True)
         return output.sigmoid() if self.logits else output.clamp(0, 1)
 
-    def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
-        matte = planes.clip(0, 1)
+    def to_planes(self, output: Pixels) -> list[Planes]:
+        return [opacity_as_votes(self.judged(output))]
+
+    def from_planes(self, parts: Sequence[Planes]) -> Pixels:
+        return self._as_output(opacity_of(parts[0]))
+
+    def _as_output(self, matte: Pixels) -> Pixels:
         values = np.dstack([1 - matte, matte]) if self.channels == 2 else matte.repeat(self.channels, 2)
         if not self.logits:
             return values
@@ -111,7 +117,7 @@ class Matte(Kind):
 
     def true_output(self, file: Layers, bits: int) -> Pixels:
         matte = as_grey(file.pixels) if file.alpha is None else file.alpha[..., None]
-        return self.from_planes(matte, matte)
+        return self._as_output(matte.clip(0, 1))
 
     def shown(self, output: Pixels) -> Layers:
         return Layers(self.judged(output))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -11,6 +12,7 @@ from steadyframe.image.pixels import Pixels, as_grey, as_rgb, blurred
 from steadyframe.kinds.comparison import DEFAULT_KEEP, TINY, Bound, Comparison, figure, ratio
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers, Sums, correlation, moments, total
+from steadyframe.kinds.planes import Nature, Planes, opacity_as_votes, opacity_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -141,8 +143,19 @@ class Picture(Kind):
     def trained(self, output: "Tensor") -> "Tensor":
         return output.clamp(0, 1)
 
-    def from_planes(self, planes: Pixels, output: Pixels) -> Pixels:
-        return planes.clip(0, 1)
+    def to_planes(self, output: Pixels) -> list[Planes]:
+        alpha = [opacity_as_votes(output[..., 3:])] if self.has_alpha() else []
+        return [Planes(self._tones(output[..., :3]), Nature.TEXTURE), *alpha]
+
+    def from_planes(self, parts: Sequence[Planes]) -> Pixels:
+        colour = self._colour(parts[0].values)
+        return np.dstack([colour, opacity_of(parts[1])]) if self.has_alpha() else colour
+
+    def _tones(self, colour: Pixels) -> Pixels:
+        return colour.clip(0, 1)
+
+    def _colour(self, tones: Pixels) -> Pixels:
+        return tones.clip(0, 1)
 
     def has_alpha(self) -> bool:
         return self.channels == 4

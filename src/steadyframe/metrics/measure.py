@@ -18,7 +18,8 @@ from steadyframe.metrics.survey import DEFAULT_FRAMES, Survey, survey
 from steadyframe.metrics.viewer import viewers_of
 from steadyframe.models.placement import choose_device
 from steadyframe.progress import OnProgress, Progress, ignore
-from steadyframe.report.model_page import check_report, write_report
+from steadyframe.report.html import check_report
+from steadyframe.report.model_page import write_report
 from steadyframe.storage import PathLike
 
 

@@ -60,6 +60,10 @@ class Processed:
         pixels = output / np.float32(self._unit)
         return timed_as(frame, Layers(as_rgb(pixels) if self.channels == 3 else pixels, frame.alpha))
 
+    def seen(self, frame: ClipFrame) -> Layers:
+        """What a viewer is shown of a frame that `written` gave."""
+        return Layers(frame.pixels, frame.alpha) if self._is_shown_anew else self.kind.shown(self.read(frame))
+
     @property
     def _is_indexed(self) -> bool:
         return bool(self.stored.palette and self.kind.palette)

@@ -40,11 +40,13 @@ class Rendered:
     seconds: float
     kind: str
     finding: str
+    report: str | None = None
 
     def __str__(self) -> str:
         speed, size = (self.frames - self.resumed) / self.seconds, f"{self.width}x{self.height}"
         earlier = f", {self.resumed} of them from an earlier run" if self.resumed else ""
-        return f"Wrote {self.frames} frames of {size} to {self.path}{earlier}, at {speed:.1f} a second. {self.finding}"
+        wrote = f"Wrote {self.frames} frames of {size} to {self.path}{earlier}, at {speed:.1f} a second."
+        return f"{wrote} {self.finding}" + (f" The report is {self.report}." if self.report else "")
 
 
 class _Outcome(NamedTuple):

@@ -24,7 +24,7 @@ from steadyframe.render.model_runner import ModelRunner
 from steadyframe.render.presenting import Cutout, Presenter, side_by_side
 from steadyframe.render.rendering import Rendered, render
 from steadyframe.render.run_options import RunOptions
-from steadyframe.render.smoothing import smoothed, warm_up_for
+from steadyframe.render.smoothing import smoothed, warm_up_for, without_pixels
 from steadyframe.storage import PathLike
 
 
@@ -121,9 +121,12 @@ def _frames(
 ) -> Generator[ClipFrame, None, None]:
     present = replace(present, kind=kind)
 
+    def kept(frame: ClipFrame) -> ClipFrame:
+        return frame if isinstance(present, Cutout) else without_pixels(frame)
+
     def read(wider: range) -> Generator[tuple[Pixels, Pixels, tuple[ClipFrame, list[Pixels]]], None, None]:
         with closing(runner.outputs(clip, kind, wider)) as made:
-            yield from ((frame.pixels, new, (frame, old)) for frame, (new, *old) in made)
+            yield from ((frame.pixels, new, (kept(frame), old)) for frame, (new, *old) in made)
 
     with closing(smoothed(read, stretch, kind, smooth, linear_source=clip.info.linear)) as steady:
         for new, (frame, old) in steady:

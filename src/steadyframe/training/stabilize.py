@@ -18,7 +18,8 @@ from steadyframe.metrics.survey import survey
 from steadyframe.models.loading import check_saveable, copy_of, save
 from steadyframe.models.model import Model
 from steadyframe.progress import OnProgress, ignore
-from steadyframe.report.model_page import check_report, write_report
+from steadyframe.report.html import check_report
+from steadyframe.report.model_page import write_report
 from steadyframe.storage import PathLike
 from steadyframe.training import ending
 from steadyframe.training.data import Data

@@ -1,0 +1,51 @@
+"""Arithmetic across channels. NumPy is several times slower than OpenCV along so short an axis."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyframe.image.pixels import Pixels
+
+Matrix = NDArray[np.float64]
+
+
+def mixed(pixels: Pixels, matrix: Matrix) -> Pixels:
+    """Each pixel's channels, times the matrix."""
+    return np.atleast_3d(np.asarray(cv2.transform(pixels, matrix)))
+
+
+def energy(pixels: Pixels) -> Pixels:
+    """(H, W, 1): the mean square of the channels."""
+    channels = pixels.shape[2]
+    return mixed(pixels * pixels, np.full((1, channels), 1 / channels))
+
+
+def frame_mean(pixels: Pixels) -> Pixels:
+    """(1, 1, C)."""
+    rows = pixels.reshape(1, -1, pixels.shape[2])
+    return np.full((1, 1, rows.shape[1]), 1 / rows.shape[1], np.float32) @ rows
+
+
+def variance(pixels: Pixels) -> float:
+    """The mean of each channel's, and never 0."""
+    return float(np.mean(np.square(pixels - frame_mean(pixels)))) + 1e-6
+
+
+def half_at(error: Pixels, limit: float) -> Pixels:
+    """A weight that is 1 for no error and a half at the limit."""
+    return np.float32(limit) / (error + np.float32(limit))
+
+
+def blend_into(other: Pixels, own: Pixels, share: Pixels) -> Pixels:
+    """Overwrites `other` with `share` of itself and the rest of `own`. A fresh frame costs as much as the sum."""
+    if own.shape[2] > 4:
+        other -= own
+        other *= share
+        other += own
+        return other
+    weight = share[..., 0] * np.float32(1e4)  # blendLinear adds 1e-5 to the sum of the weights
+    return np.atleast_3d(np.asarray(cv2.blendLinear(other, own, weight, 1e4 - weight, dst=other)))
+
+
+def size_of(pixels: NDArray[np.generic]) -> tuple[int, int]:
+    return pixels.shape[1], pixels.shape[0]

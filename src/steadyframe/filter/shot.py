@@ -1,0 +1,38 @@
+"""The frames between two cuts. Nothing is carried from one shot to another."""
+
+from collections.abc import Iterator, Sequence
+
+from steadyframe.filter.scene import Scene, Step
+from steadyframe.filter.schedule import Schedule
+from steadyframe.filter.tones import Tones
+from steadyframe.filter.votes import Votes
+from steadyframe.image.pixels import Pixels
+from steadyframe.kinds.planes import Nature, Planes
+
+
+class Shot:
+    def __init__(self, natures: Sequence[Nature], schedule: Schedule, start: int, *, has_source: bool) -> None:
+        self._tracks = [
+            Votes(schedule) if nature is Nature.VOTES else Tones(nature, schedule, has_source=has_source)
+            for nature in natures
+        ]
+        self._size, self._next, self._end = schedule.block, start, start
+        self._blocks: list[Iterator[Planes]] = []
+        self._block_end = start
+
+    @property
+    def waiting(self) -> int:
+        return self._end - self._next
+
+    def add(self, parts: Sequence[Planes], scene: Scene, step: Step | None, look: Pixels | None) -> None:
+        for track, planes in zip(self._tracks, parts, strict=True):
+            track.add(planes, scene, step, look)
+        self._end += 1
+
+    def take(self) -> list[Planes]:
+        """The oldest waiting frame. Blocks end at the same frames of the clip wherever the filter was started."""
+        if self._next == self._block_end:
+            self._block_end = min(self._end, (self._next // self._size + 1) * self._size)
+            self._blocks = [track.take(self._block_end - self._next) for track in self._tracks]
+        self._next += 1
+        return [next(block) for block in self._blocks]

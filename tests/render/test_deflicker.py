@@ -1,0 +1,55 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import steadyframe as sf
+from tests.commands import steadyframe
+from tests.filtering import gain_db, in_levels, pumping, toned
+from tests.footage import panning, read_frames, write_frames
+
+SOURCE = panning(14)
+TRUTH = toned(SOURCE)
+
+
+@pytest.fixture
+def clips(tmp_path):
+    return write_frames(tmp_path / "source", SOURCE), write_frames(tmp_path / "processed", pumping(TRUTH))
+
+
+def test_one_clip_or_the_same_one_twice_needs_no_source(clips, tmp_path):
+    film = clips[1]
+    given = {"one": [film], "twice": [film, film], "copied": [shutil.copytree(film, tmp_path / "copy"), film]}
+    for name, arguments in given.items():
+        assert steadyframe("deflicker", *arguments, "-o", tmp_path / name).code == 0
+        np.testing.assert_array_equal(read_frames(tmp_path / name), read_frames(tmp_path / "one"))
+    assert gain_db(TRUTH, read_frames(film), read_frames(tmp_path / "one")) > 8
+
+
+def test_files_get_what_frames_in_memory_get_beside_the_original(clips, tmp_path):
+    assert steadyframe("deflicker", *clips, "-o", tmp_path / "out", "--key", 3, "--key", 9, "--compare").code == 0
+    left, right = np.split(read_frames(tmp_path / "out"), 2, axis=2)
+    np.testing.assert_array_equal(left, read_frames(clips[1]))
+    assert in_levels(right - sf.deflicker(*map(read_frames, clips), key=[3, 9])).max() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--key", 14], "from 0 to 13"),
+        (["--key", -1], "from 0 to 13"),
+        (["--key", 2, "--smooth", 0], "above 0"),
+        (["--report", "notes.txt"], ".html"),
+        (["third.mp4"], "one or two"),
+    ],
+)
+def test_mistakes_are_refused_before_the_work(clips, tmp_path, arguments, words):
+    finished = steadyframe("deflicker", *clips, "-o", tmp_path / "out", *arguments)
+    assert (finished.code, words in " ".join(finished.err.split())) == (2, True)
+    assert sorted(tmp_path.iterdir()) == sorted(clips)
+
+
+def test_paths_and_frames_do_not_mix(clips, tmp_path):
+    for arguments in [clips, (SOURCE, TRUTH, tmp_path / "out"), (clips[0], TRUTH)]:
+        with pytest.raises(sf.SteadyframeError, match="as paths"):
+            sf.deflicker(*arguments)
