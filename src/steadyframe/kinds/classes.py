@@ -162,7 +162,7 @@ def _are_labels(values: Pixels) -> bool:
 
 
 def _normalized(odds: Pixels) -> Pixels:
-    return odds / (odds @ np.ones((odds.shape[2], 1), np.float32))
+    return np.divide(odds, odds @ np.ones((odds.shape[2], 1), np.float32), dtype=np.float32)
 
 
 def _indices(labels: Pixels) -> NDArray[np.uint16]:
