@@ -13,6 +13,7 @@ import steadyframe as sf
 from steadyframe.media import decoding
 from steadyframe.media.clips import open_clip
 from tests.ffmpeg import decode, ffmpeg, needs_ffmpeg, pattern, zero_packet
+from tests.field_coding import field_coded_h264
 from tests.footage import psnr
 
 pytestmark = needs_ffmpeg
@@ -27,7 +28,7 @@ FILES = {
     "h264.flv": "-c:v libx264 -g 12",
     "hevc.mp4": "-c:v libx265 -x265-params keyint=12:log-level=none",
     "mpeg2.mpg": "-c:v mpeg2video -bf 2 -g 12 -q:v 2",
-    "xvid.avi": "-c:v mpeg4 -bf 2 -g 12 -q:v 2",
+    "mpeg4.avi": "-c:v mpeg4 -bf 2 -g 12 -q:v 2",
     "wmv2.wmv": "-c:v wmv2 -g 12 -q:v 2",
     "vp9.webm": "-g 12 -cpu-used 8",
     "prores.mov": "-c:v prores_ks",
@@ -107,6 +108,31 @@ def test_damage_that_matroska_steps_over_is_named(tmp_path):
         frames = assert_seeks(clip, [55, 62, 70])
     assert len(decode(source)) <= len(frames) < 100
     assert times_of(frames)[-1] == pytest.approx(3.96)
+
+
+def test_missing_packets_are_named(tmp_path):
+    ffmpeg(pattern(2), "-bf 0 -bsf:v noise=drop=between(n\\,30\\,32)", source := tmp_path / "in.mp4")
+    with pytest.warns(sf.SteadyframeWarning, match=r"at 00:00:01\.16, or dropped frames there"):
+        assert open_clip(source).time_of(30) == pytest.approx(33 / 25)
+
+
+def test_packed_b_frames_come_in_order_at_one_rate(tmp_path):
+    ffmpeg(pattern(2), "-c:v libxvid -bf 2 -g 12 -q:v 2", source := tmp_path / "in.avi")
+    frames, played = assert_seeks(open_clip(source), [1, 29, 30, 31, 40]), decode(source)
+    assert [np.abs(played - frame.pixels).mean((1, 2, 3)).argmin() for frame in frames] == list(range(len(played)))
+    np.testing.assert_allclose(times_of(frames), np.arange(len(played)) / 25)
+
+
+def test_a_frame_whose_fields_are_coded_apart_is_one_frame(tmp_path):
+    levels = 40 + 8 * np.arange(20)
+    (raw := tmp_path / "in.h264").write_bytes(field_coded_h264(levels))
+    ffmpeg("-i", raw, "-c copy -bsf:v setts=ts=N*DURATION", source := tmp_path / "in.mp4")
+    for path in (raw, source):
+        with pytest.warns(sf.SteadyframeWarning, match="deinterlaced"):
+            frames = assert_seeks(open_clip(path), [1, 18])
+        np.testing.assert_allclose([frame.pixels.mean() for frame in frames], decode(path).mean((1, 2, 3)), atol=0.01)
+        np.testing.assert_allclose(times_of(frames), np.arange(20) / 25, atol=1e-3)
+        assert (open_clip(path).info.rate, frames[-1].duration_s * 25) == (25, 1)
 
 
 def test_an_empty_packet_is_a_repeated_frame(tmp_path):

@@ -4,7 +4,7 @@ import io
 import itertools
 from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -31,15 +31,15 @@ def decode(path: Path, packets: Packets, indices: Integers, start: int) -> Gener
     keys, back = keyframes_for(start, packets, indices), 1
     while True:
         key = int(keys[-back]) if back <= len(keys) else 0
-        with open_video(path) as (container, stream), read_errors(path):
-            found = _packets_from(key, container, stream, packets)
-            frames = _in_order(_decoder_for(stream), found, indices)
-            with closing(frames):
-                first = next(frames, None)
-                if key == 0 or (first and first.number <= start):
-                    yield from (one for one in itertools.chain([first], frames) if one and one.number >= start)
-                    return
-        back *= 2  # that keyframe was damaged or falsely marked, or the demuxer could not find it
+        with _opened_at(key, path, packets) as (stream, found), read_errors(path):
+            frames = _in_order(
+                _decoder_for(stream), enumerate(itertools.islice(found, len(packets) - key), key), indices
+            )
+            first = next(frames, None)
+            if key == 0 or (first and first.number <= start):
+                yield from (one for one in itertools.chain([first], frames) if one and one.number >= start)
+                return
+        back *= 2  # that keyframe was damaged, or falsely marked
 
 
 def keyframes_for(start: int, packets: Packets, indices: Integers) -> Integers:
@@ -49,20 +49,40 @@ def keyframes_for(start: int, packets: Packets, indices: Integers) -> Integers:
     return np.flatnonzero(usable & (indices >= 0) & (indices <= start - margin))
 
 
-def _packets_from(
-    key: int, container: InputContainer, stream: av.VideoStream, known: Packets
-) -> Iterator[tuple[int, Packet]]:
-    """The packets from this one on, with their places in the file. None if the demuxer seeks past it."""
+@contextmanager
+def _opened_at(key: int, path: Path, known: Packets) -> Iterator[tuple[av.VideoStream, Iterator[Packet]]]:
+    """The pictures' packets from this one on. Where the file's index or its times mislead, it is read up to there."""
+    with open_video(path) as (container, stream):
+        if (packets := _seek(key, container, stream, known) if key else _packets(container, stream)) is not None:
+            yield stream, packets
+            return
+    with open_video(path) as (container, stream):
+        yield stream, itertools.islice(_packets(container, stream), key, None)
+
+
+def _seek(key: int, container: InputContainer, stream: av.VideoStream, known: Packets) -> Iterator[Packet] | None:
     pts, dts, position, size = (int(known[name][key]) for name in ("pts", "dts", "position", "size"))
-    if key and (is_broadcast(container) or pts == dts == NO_TIME):
-        earlier = known["position"][: max(0, key - 2)]  # for the parser to find its footing
-        container.seek(int(earlier.max(initial=0)), unsupported_byte_offset=True)
-    elif key:
-        container.seek(dts if pts == NO_TIME else pts, stream=stream)
-    packets = (packet for packet in container.demux(stream) if not is_end_marker(packet))
-    first = next((packet for packet in packets if not key or (packet.pos or 0) >= position), None)
-    if first is not None and (not key or (first.pos, first.size) == (position, size)):
-        yield from zip(range(key, len(known)), itertools.chain([first], packets), strict=False)
+    try:
+        if is_broadcast(container) or pts == dts == NO_TIME:
+            earlier = known["position"][: max(0, key - 2)]  # for the parser to find its footing
+            container.seek(int(earlier.max(initial=0)), unsupported_byte_offset=True)
+        else:
+            container.seek(dts if pts == NO_TIME else pts, stream=stream)
+        packets = _packets(container, stream)
+        first = next((packet for packet in packets if (packet.pos or 0) >= position), None)
+    except av.FFmpegError:
+        return None
+    # An edit list can show one packet twice.
+    is_it = (
+        first is not None
+        and (first.pos, first.size) == (position, size)
+        and (is_broadcast(container) or first.pts in (pts, None))
+    )
+    return itertools.chain([first], packets) if first is not None and is_it else None
+
+
+def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[Packet]:
+    return (packet for packet in container.demux(stream) if not is_end_marker(packet))
 
 
 def _decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:
@@ -72,6 +92,8 @@ def _decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:
         decoder = cast(av.VideoCodecContext, av.CodecContext.create(with_alpha, "r"))
         for tag in ("colorspace", "color_range", "color_primaries", "color_trc"):
             setattr(decoder, tag, getattr(stream.codec_context, tag))
+    if decoder.name == "h264":  # which conceals no damage while it has threads for slices
+        decoder.thread_count = 1
     if decoder is not stream.codec_context or not _says_where_chroma_lies(stream):
         decoder.options = {"chroma_sample_location": "left"}  # as players assume, where FFmpeg would take the centre
     return decoder
@@ -129,8 +151,8 @@ def _frames_of(
                 continue
         try:
             frames = decoder.decode(packet)
-        except MemoryError:
-            raise
-        except av.FFmpegError:  # its frame will be missed, and named then
-            continue
+        except av.FFmpegError as error:
+            if isinstance(error, MemoryError) and decoder.name != "libdav1d":  # which says that of damage too
+                raise
+            continue  # its frame will be missed, and named then
         yield from (frame for frame in frames if frame.pts is not None and frame.pts >= 0)

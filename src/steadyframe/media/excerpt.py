@@ -57,7 +57,6 @@ class _Clock:
         self._offsets = [round(offset_s * second) for offset_s in excerpt.offsets_s]
         self._offset = self._offsets[0]
         self._step_back, self._leap = float(STEP_BACK_S * second), float(LEAP_S * second)
-        self._least_step = max(1, round(second / 1000))
         self._continuous = track.type == "audio"
         self._may_leap = broadcast and self._continuous
         self._last: tuple[int, int] | None = None
@@ -83,5 +82,5 @@ class _Clock:
             if self._may_leap and abs(stamp + self._offset - last_end) > self._leap:  # a time that is nonsense
                 return last_end
         # A muxer refuses times that do not rise. Packets that overlap are squeezed until they are back in step.
-        squeezed = max(self._least_step, (last_end - last_start) // 4) if self._continuous else 0
+        squeezed = (last_end - last_start) // 4 if self._continuous else 0
         return max(stamp + self._offset, last_start + squeezed)

@@ -3,6 +3,7 @@
 A header alone proves little: a muxer may refuse at the first odd packet, or only on closing.
 """
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from steadyframe.media.times import clock
 from steadyframe.media.video_writer import open_output
 
 _TRIAL_S = Fraction(1)
+_AUDIBLE_HOLE_S = 0.04
 _UNPLAYABLE_IN_MP4 = ("pcm", "vorbis")  # the muxer takes them, but players give noise or nothing
 
 
@@ -52,7 +54,7 @@ def find_routes(excerpt: Excerpt, container: Container, suffix: str) -> Routes:
         elif routes[index]:
             warn(f"A {suffix} file cannot hold {name}, so it is transcoded with {routes[index]}.")
         if seconds := listener.damage_s[index]:
-            warn(f"The {name} of {excerpt.path} is damaged at {some(map(clock, sorted(seconds)), 10)}.")
+            warn(f"The {name} of {excerpt.path} is damaged at {some(map(clock, seconds), 10)}, or has a hole there.")
     return routes
 
 
@@ -62,17 +64,22 @@ class _Listener:
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
         self.forms: dict[int, set[object]] = defaultdict(set)
-        self.damage_s: dict[int, list[Fraction]] = defaultdict(list)
+        self.damage_s: dict[int, list[float]] = defaultdict(list)
+        self._ends_s: dict[int, float] = {}
 
     def __call__(self, packet: Packet) -> bool:
         if packet.stream.type != "audio":
             return True
         index, sounds = packet.stream_index, decoded(packet)
         self.forms[index].update(map(form_of, sounds or ()))
-        if sounds is None:
-            time_s, known = (packet.pts or 0) * packet.time_base, self.damage_s[index]
-            if time_s > (known[-1] + 1 if known else 0):  # a decoder may stumble on the packet that it starts from
-                known.append(time_s)
+        time_s, known = (packet.pts or 0) * float(packet.time_base), self.damage_s[index]
+        if sounds:
+            end_s = self._ends_s.get(index, math.inf)
+            self._ends_s[index] = (sounds[-1].time or time_s) + sounds[-1].samples / sounds[-1].rate
+            time_s = end_s if min(end_s, time_s - end_s) > _AUDIBLE_HOLE_S else 0  # a late start is no hole
+        # Each fault is named once. A decoder may also stumble on the packet that it starts from.
+        if sounds != [] and time_s > (known[-1] + 1 if known else 0):
+            known.append(time_s)
         return not self._routes[index]
 
 
@@ -111,5 +118,7 @@ def _is_rebuilt(track: Stream) -> bool:
 
 
 def _name(track: Stream) -> str:
-    codec = track.codec_context.name if track.codec_context else track.metadata.get("filename", "unknown")
+    codec = (
+        track.codec_context.codec.canonical_name if track.codec_context else track.metadata.get("filename", "unknown")
+    )
     return f"{'cover' if is_cover(track) else track.type} track {track.index} ({codec})"

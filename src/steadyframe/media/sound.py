@@ -11,6 +11,7 @@ from steadyframe.media.containers import Packet
 
 _TRANSCODED_RATE = 48_000
 _BITS_PER_CHANNEL = 96_000
+_MOST_CHANNELS = 8
 _PLAIN_PCM = ("pcm_s", "pcm_u", "pcm_f", "pcm_alaw", "pcm_mulaw")
 
 Packets = Iterator[Packet]
@@ -56,9 +57,10 @@ class TranscodedSound:
     """One unbroken run of samples from zero: holes become silence, and a change of layout or rate is converted."""
 
     def __init__(self, track: av.AudioStream, output: OutputContainer, encoder: str) -> None:
-        stream = output.add_stream(encoder, _TRANSCODED_RATE, layout=_usual_layout(track))
+        layout = _usual_layout(track) if track.channels <= _MOST_CHANNELS else av.AudioLayout("stereo")
+        stream = output.add_stream(encoder, _TRANSCODED_RATE, layout=layout)
         self.stream = cast(av.AudioStream, stream)
-        self.stream.codec_context.bit_rate = _BITS_PER_CHANNEL * track.channels
+        self.stream.codec_context.bit_rate = _BITS_PER_CHANNEL * layout.nb_channels
         self._resampler, self._form, self._samples = av.AudioResampler(), ("", "", 0), 0
 
     def convert(self, packet: Packet | None) -> Packets:

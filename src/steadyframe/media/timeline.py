@@ -19,6 +19,8 @@ MOST_REORDERED = 16
 STEP_BACK_S = Fraction(1, 10)
 LEAP_S = 10
 
+_MOST_HOLES = 0.05
+
 Packets = NDArray[np.void]
 Integers = NDArray[np.int64]
 
@@ -40,6 +42,13 @@ class Timeline:
 
     def shifted(self, ticks: int) -> "Timeline":
         return replace(self, ticks=self.ticks + ticks, offsets=tuple(offset + ticks for offset in self.offsets))
+
+    def holes(self) -> list[int]:
+        """The frames after which some are missing, if the rate is otherwise constant."""
+        steps = np.diff(self.ticks[:-1])
+        ratios = steps / (np.median(steps) if len(steps) else 1)
+        is_constant = np.count_nonzero(np.abs(ratios - 1) > 0.25) <= _MOST_HOLES * len(steps)
+        return np.flatnonzero(ratios > 1.75).tolist() if is_constant else []
 
     def gap_near(self, packet: int) -> int:
         """The last frame before the first hole in time around a packet or, with no hole, the packet's own frame."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from steadyframe.media.clip import Source
 from steadyframe.media.containers import is_broadcast, open_video
 from steadyframe.media.decoding import Decoded, decode, keyframes_for
 from steadyframe.media.deinterlacing import Numbered, progressive
-from steadyframe.media.description import describe, not_carried, rate_of
+from steadyframe.media.description import describe, not_carried
 from steadyframe.media.excerpt import Excerpt
 from steadyframe.media.frame import ClipFrame
 from steadyframe.media.timeline import timeline_of
@@ -34,23 +35,25 @@ class VideoFile(Source):
         if not packets["shown"].any():
             raise empty
         with open_video(path) as (container, stream):
-            time_base = Fraction(stream.time_base or 1 / rate_of(stream))
-            timeline = timeline_of(packets, time_base, rate_of(stream), broadcast=is_broadcast(container))
+            time_base = Fraction(stream.time_base or 1 / self._scan.rate)
+            timeline = timeline_of(packets, time_base, self._scan.rate, broadcast=is_broadcast(container))
             with closing(decode(path, packets, timeline.indices, 0)) as frames:
                 if (first := next(frames, None)) is None:
                     raise empty
             timeline = timeline.without_first(first.number)  # a cut may open on frames that need what was cut away
             sounds_s = [(one.start_time or 0) * (one.time_base or 0) for one in container.streams.audio]
             zero = min([int(timeline.ticks[0]), *(max(0, round(start_s / time_base)) for start_s in sounds_s)])
+            is_animation = container.format.name in ("gif", "apng")  # where a pause is meant
             self.timeline = timeline.shifted(-zero)
-            self.info = describe(path, stream, first.frame, len(timeline))
+            self.info = replace(describe(path, stream, first.frame, len(timeline)), rate=self._scan.rate)
         self.not_carried, self.sound_checksum = not_carried(first.frame), self._scan.sound_checksum
         self.info = with_alpha_checked(self)
         if first.number and timeline.indices[0] < 0:  # and not just the B-frames that lead up to the first packet's
             warn(f"The first {first.number} frames of {path} cannot be decoded, and are left out.")
-        if places := sorted({timeline.gap_near(packet) for packet in self._scan.skips}):
-            times = some((clock(self.time_of(index)) for index in places), 10)
-            warn(f"{path} is damaged at {times}. Frames or sound may be missing there.")
+        places = {timeline.gap_near(packet) for packet in self._scan.skips}
+        if places := places | set(() if is_animation else timeline.holes()):
+            times = some((clock(self.time_of(index)) for index in sorted(places)), 10)
+            warn(f"{path} is damaged at {times}, or dropped frames there. What is left keeps its timing.")
 
     def frames(self, start: int = 0) -> Generator[ClipFrame, None, None]:
         with self.reading() as frame_at:
