@@ -81,7 +81,7 @@ def test_running_out_of_memory_in_any_library_names_the_way_out(clip, tmp_path, 
 
 def test_options_are_refused_before_torch_is_imported(clip, tmp_path):
     mistakes = ["--smooth 3", "--tile 1", "--codec gif", "--start soon", "--end 0", "--height 0", "--workers 0"]
-    mistakes += ["--kind fog", "--fps 0", "--device abacus", "--cutout"]
+    mistakes += ["--kind fog", "--fps 0", "--device abacus", "--cutout", "--range 0..9", "--weights absent.pth"]
     program = f"""
 import sys
 from tests.commands import steadyframe

@@ -64,12 +64,18 @@ class ModelOptions:
     bgr: bool
     output: str | None
 
+    def __post_init__(self) -> None:
+        from steadyframe.models.naming import check_files, check_ranges
+
+        check_ranges(self.range, self.output_range)
+        check_files(self.spec, self.weights)
+
     def load(self) -> "Model":
         return self._load(self.spec, self.weights)
 
     def load_other(self, file: Path) -> "Model":
         """The same network with other weights or, for a file that describes itself, another such file."""
-        from steadyframe.models.loading import is_factory
+        from steadyframe.models.naming import is_factory
 
         return self._load(self.spec, file) if is_factory(self.spec) else self._load(str(file), None)
 

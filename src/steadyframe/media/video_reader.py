@@ -9,7 +9,6 @@ from pathlib import Path
 from av.video.reformatter import VideoReformatter
 
 from steadyframe.errors import SteadyframeError, some, warn
-from steadyframe.image.pixels import Pixels
 from steadyframe.media.alpha import as_described, with_alpha_checked
 from steadyframe.media.clip import Source
 from steadyframe.media.containers import is_broadcast, open_video
@@ -80,11 +79,6 @@ class VideoFile(Source):
 
         with ExitStack() as decoder:
             yield frame_at
-
-    def frame_near(self, share: float) -> Pixels:
-        """The frame that lies `share` of the way through the video."""
-        with closing(self.frames(round(share * (self.info.frames - 1)))) as frames:
-            return next(frames).pixels
 
     def time_of(self, index: int) -> Fraction:
         return int(self.timeline.ticks[index]) * self.info.time_base

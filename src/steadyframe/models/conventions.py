@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from steadyframe.errors import SteadyframeError, option, require
-from steadyframe.kinds.evidence import LINEAR, RANGES
+from steadyframe.kinds.evidence import RANGES
+from steadyframe.models.naming import check_ranges
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,9 +19,7 @@ class Conventions:
     output: str | int | None = None
 
     def __post_init__(self) -> None:
-        require(self.range in RANGES, "range", self.range, f"one of {', '.join(RANGES)}")
-        allowed = [*RANGES, LINEAR]
-        require(self.output_range in [None, *allowed], "output_range", self.output_range, f"in {', '.join(allowed)}")
+        check_ranges(self.range, self.output_range)
 
     def to_network(self, image: Tensor) -> Tensor:
         low, high = RANGES[self.range]

@@ -14,6 +14,7 @@ from steadyframe.models.formats import exported_program, factory, spandrel_check
 from steadyframe.models.formats.onnx_model import OnnxNetwork
 from steadyframe.models.formats.weights import plain_weights, read_weights
 from steadyframe.models.model import Container, Model
+from steadyframe.models.naming import is_factory
 from steadyframe.storage import PathLike, check_output, write_file
 
 
@@ -69,10 +70,6 @@ def check_saveable(model: nn.Module, path: Path, *, force: bool) -> None:
             "Change its ending; steadyframe export converts to other formats."
         )
     check_output(path, force=force, inputs=model.files if isinstance(model, Model) else ())
-
-
-def is_factory(model: PathLike) -> bool:
-    return ":" in Path(model).name and not Path(model).exists()
 
 
 def copy_of(module: nn.Module) -> nn.Module:

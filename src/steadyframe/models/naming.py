@@ -1,0 +1,27 @@
+"""How a model and its ranges are named. This needs no torch, so a command can refuse a slip at once."""
+
+import os
+from pathlib import Path
+
+from steadyframe.errors import SteadyframeError, require
+from steadyframe.kinds.evidence import LINEAR, RANGES
+from steadyframe.storage import PathLike
+
+
+def is_factory(model: PathLike) -> bool:
+    return ":" in Path(model).name and not Path(model).exists()
+
+
+def check_ranges(range: str, output_range: str | None) -> None:
+    require(range in RANGES, "range", range, f"one of {', '.join(RANGES)}")
+    allowed = [*RANGES, LINEAR]
+    require(output_range in [None, *allowed], "output_range", output_range, f"in {', '.join(allowed)}")
+
+
+def check_files(model: PathLike, weights: PathLike | None) -> None:
+    if not is_factory(model) and not Path(model).exists():
+        raise SteadyframeError(f"The model {model} does not exist. Give a model file, or code as file.py:factory.")
+    if is_factory(model) and (code := os.fspath(model).rpartition(":")[0]).endswith(".py") and not Path(code).exists():
+        raise SteadyframeError(f"{code} does not exist. Check the path.")
+    if weights is not None and not Path(weights).exists():
+        raise SteadyframeError(f"The weights file {weights} does not exist. Check the path.")
