@@ -1,6 +1,7 @@
 """The stretch of a video that its sound, subtitles and tags are taken from, and their packets on the output's clock."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -31,7 +32,8 @@ class Excerpt:
         """Those of `tracks` that play in the excerpt or lead into it. In each track, their times rise."""
         clocks = {track.index: _Clock(track, self, is_broadcast(source)) for track in tracks}
         if self.first_frame and len(self.offsets_s) == 1 and (skipped_s := -self.offsets_s[0] - _MARGIN_S) > 0:
-            source.seek(int(skipped_s * av.time_base))
+            with suppress(av.FFmpegError):  # then it is read from its start
+                source.seek(int(skipped_s * av.time_base))
         for unwanted in (stream for stream in source.streams if stream.index not in clocks):
             unwanted.discard = Discard.all
         for packet in source.demux(tracks) if tracks else ():

@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-PACKET = np.dtype([(name, np.int64) for name in ("pts", "dts", "duration", "position", "size", "key", "shown")])
+PACKET = np.dtype([(name, np.int64) for name in ("pts", "dts", "position", "size", "duration", "key", "shown")])
 NO_TIME = -(2**62)
 MOST_REORDERED = 16
 """How far from its place in the showing a codec may store a frame."""
@@ -20,6 +20,8 @@ STEP_BACK_S = Fraction(1, 10)
 LEAP_S = 10
 
 _MOST_HOLES = 0.05
+_CUT_OFF = 3
+"""A copy that was cut short among B-frames has a hole in its last few frames, and is none the worse."""
 
 Packets = NDArray[np.void]
 Integers = NDArray[np.int64]
@@ -45,7 +47,7 @@ class Timeline:
 
     def holes(self) -> list[int]:
         """The frames after which some are missing, if the rate is otherwise constant."""
-        steps = np.diff(self.ticks[:-1])
+        steps = np.diff(self.ticks[:-_CUT_OFF])
         ratios = steps / (np.median(steps) if len(steps) else 1)
         is_constant = np.count_nonzero(np.abs(ratios - 1) > 0.25) <= _MOST_HOLES * len(steps)
         return np.flatnonzero(ratios > 1.75).tolist() if is_constant else []

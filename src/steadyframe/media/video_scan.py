@@ -4,22 +4,20 @@ import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
 from pathlib import Path
 
 import av
 import numpy as np
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.media.containers import Packet, is_broadcast, is_end_marker, open_video, read_errors
-from steadyframe.media.description import rate_of
+from steadyframe.media.containers import is_broadcast, is_end_marker, open_video, read_errors
+from steadyframe.media.framing import Framing
 from steadyframe.media.timeline import NO_TIME, PACKET, Packets
 
 _END_TOLERANCE_S = 0.25
-_PROGRESSIVE = 1
 _SAMPLED_BYTES = 4096
 
 
@@ -38,71 +36,33 @@ def scan(path: Path) -> Scan:
     rows, skips, checksums = array("q"), [], defaultdict[int, int](int)
     count, read_to, end_s, cut_short = 0, 0, 0.0, False
     with _complaints() as complaint_from, open_video(path) as (container, stream), read_errors(path):
-        demuxer, fields = container.format.name, _may_have_fields(path, stream)
-        rate, is_frame = stream.codec_context.framerate if fields else rate_of(stream), _frame_test(stream, fields)
+        demuxer, pictures, framing = container.format.name, stream.index, Framing(path, stream)
         ticks_s = [float(one.time_base or 0) for one in container.streams]
-        pictures, broadcast = stream.index, is_broadcast(container)
-        # The colours of such a video come apart from its frames, and may change. It is only ever read from the start.
-        has_palette = stream.codec_context.pix_fmt == "pal8"
         for packet in container.demux():
-            if (complaint := complaint_from(demuxer)) and "prematurely" not in complaint:
+            complaint = complaint_from(demuxer)
+            if packet.is_corrupt or (complaint and "prematurely" not in complaint):
                 skips.append(count)
             if is_end_marker(packet):
                 continue
-            pts, dts, duration, index = packet.pts, packet.dts, packet.duration or 0, packet.stream_index
-            if cut_short := packet.is_corrupt:
-                skips.append(count)
-            if (stamp := dts if pts is None else pts) is not None:
-                end_s = max(end_s, (stamp + duration) * ticks_s[index])
-            checksums[index] = zlib.crc32(memoryview(packet)[packet.size // 2 :][:_SAMPLED_BYTES], checksums[index])
-            read_to = (packet.pos or 0) + packet.size
+            pts, dts, position, size, index = packet.pts, packet.dts, packet.pos, packet.size, packet.stream_index
+            end_s = max(end_s, ((pts or dts or 0) + (packet.duration or 0)) * ticks_s[index])
+            read_to, cut_short = (position or 0) + size, packet.is_corrupt
+            checksums[index] = zlib.crc32(memoryview(packet)[size // 2 :][:_SAMPLED_BYTES], checksums[index])
             if index == pictures:
+                rows.extend((_or_none(pts), _or_none(dts), _or_none(position), size, *framing.read(packet)))
                 count += 1
-                rows.extend((_or_none(pts), _or_none(dts), 0 if fields else duration, _or_none(packet.pos)))
-                rows.extend((packet.size, packet.is_keyframe and not has_palette, is_frame(packet)))
-        sound = sum(checksums[one.index] for one in container.streams.audio)
         # Each part of a fragmented MP4 leads to the next, so damage ends it, and its length is nowhere declared.
         if demuxer.startswith("mov") and not stream.frames and read_to < 0.9 * path.stat().st_size - _SAMPLED_BYTES:
             skips.append(count)
         declared_s = (container.duration or 0) / av.time_base
-    ends_early = 0 < end_s < declared_s - max(_END_TOLERANCE_S, 2 * end_s / max(count, 1))
-    if not broadcast and (cut_short or (ends_early and count not in skips)):
-        raise SteadyframeError(
-            f"{path} is truncated: it ends at {end_s:.2f} s of {declared_s:.2f} s. Copy or download it again, "
-            "or keep what is there with: ffmpeg -i FILE -c copy NEW_FILE"
-        )
-    return Scan(np.frombuffer(rows, PACKET), rate, skips, zlib.crc32(rows, checksums[pictures]), sound)
-
-
-def _may_have_fields(path: Path, stream: av.VideoStream) -> bool:
-    """Camcorders and broadcasters give each field of interlaced H.264 a packet of its own."""
-    decoder = stream.codec_context
-    if decoder.name != "h264" or not decoder.framerate or decoder.field_order == _PROGRESSIVE:
-        return False
-    with open_video(path) as (container, pictures), suppress(av.InvalidDataError):
-        return decoder.field_order > _PROGRESSIVE or any(
-            one.interlaced_frame for one in islice(container.decode(pictures), 1)
-        )
-    return False
-
-
-def _frame_test(stream: av.VideoStream, may_have_fields: bool) -> Callable[[Packet], bool]:
-    """Tells, of each packet in turn, whether it begins a frame that is shown."""
-    decoder, second_field = stream.codec_context, False
-    is_vp8 = decoder.name == "vp8"
-    field_ticks = Fraction(3, 4) / decoder.framerate / (stream.time_base or 1) if may_have_fields else 0
-
-    def is_frame(packet: Packet) -> bool:
-        nonlocal second_field
-        if may_have_fields:
-            if second_field:
-                second_field = False
-                return False
-            second_field = 0 < (packet.duration or 0) < field_ticks
-        hidden = is_vp8 and packet.size and not memoryview(packet)[0] & 0x10  # its show_frame bit
-        return not (hidden or packet.is_discard)
-
-    return is_frame
+        ends_early = 0 < end_s < declared_s - max(_END_TOLERANCE_S, 2 * end_s / max(count, 1))
+        if not is_broadcast(container) and (cut_short or (ends_early and count not in skips)):
+            raise SteadyframeError(
+                f"{path} is truncated: it ends at {end_s:.2f} s of {declared_s:.2f} s. Copy or download it again, "
+                "or keep what is there with: ffmpeg -i FILE -c copy NEW_FILE"
+            )
+        sound = sum(checksums[one.index] for one in container.streams.audio)
+    return Scan(np.frombuffer(rows, PACKET), framing.rate, skips, zlib.crc32(rows, checksums[pictures]), sound)
 
 
 @contextmanager

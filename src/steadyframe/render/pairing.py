@@ -38,9 +38,7 @@ class Pair:
             return cls(None, clip, clip, length_of(clip), clip.info)
         if source_path == processed_path == PIPE:
             raise SteadyframeError("Only one clip can come from standard input. Give the other as a file.")
-        # `fps` is for the processed clip only if the source has a rate of its own, and so will refuse it.
-        source = open_clip(source_path, fps if source_path.is_dir() or not processed_path.is_dir() else None)
-        processed = open_clip(processed_path, fps if processed_path.is_dir() else None)
+        source, processed = open_clip(source_path, fps), open_clip(processed_path, fps)
         aspect = _pixel_aspect(source.info, processed.info)
         length, clock = _common_length(source, processed), _clock(source, processed)
         colour = processed.info.colour

@@ -36,6 +36,7 @@ class Presenter:
             linear=kind.linear and self.to_folder,
             palette=kind.palette if self.to_folder else None,
             alpha=kind.has_alpha() or (kind.has_look and source.alpha),
+            emissive=source.emissive and not kind.has_alpha(),
             colour=source.colour if kind.has_look and not kind.linear else Colour(),
         )
 
@@ -54,7 +55,7 @@ class Cutout(Presenter):
     linear_source: bool
 
     def info(self, source: ClipInfo, width: int, height: int) -> ClipInfo:
-        return replace(self._of_source.info(source, source.width, source.height), alpha=True)
+        return replace(self._of_source.info(source, source.width, source.height), alpha=True, emissive=False)
 
     def __call__(self, source: ClipFrame, output: Pixels) -> ClipFrame:
         matte = resized(self.kind.judged(output), source.pixels.shape[1::-1])[..., 0]

@@ -13,7 +13,7 @@ from steadyframe.kinds.kind import Kind, Layers
 from steadyframe.kinds.matte import Matte
 from steadyframe.media.clip import Clip, ClipInfo
 from steadyframe.media.frame import ClipFrame
-from steadyframe.media.sampling import frame_at, places_with_content
+from steadyframe.media.sampling import places_with_content
 from steadyframe.render.presenting import Presenter, timed_as
 
 _PROBED_FRAMES = 8
@@ -30,8 +30,9 @@ class Processed:
     @classmethod
     def probe(cls, clip: Clip, source: Clip | None, name: str | None, *, to_folder: bool) -> "Processed":
         places = places_with_content(source or clip, _PROBED_FRAMES)
-        frames = [frame for place in places if (frame := frame_at(clip, place))]
-        sources = [frame.pixels for place in places if (frame := frame_at(source or clip, place))]
+        places = [place for place in places if place < clip.info.frames] or [clip.info.frames - 1]
+        frames = _frames_at(clip, places)
+        sources = [frame.pixels for frame in (_frames_at(source, places) if source else frames)]
         channels = max(frame.pixels.shape[2] for frame in frames)  # a folder may mix grey and colour files
         return cls(_kind_of(frames, sources, clip.info, name), clip.info, channels, to_folder)
 
@@ -76,6 +77,11 @@ class Processed:
     @property
     def _unit(self) -> int:
         return _top_code(self.stored) if self.kind.raw else 1
+
+
+def _frames_at(clip: Clip, places: list[int]) -> list[ClipFrame]:
+    with clip.reading() as read:
+        return list(map(read, places))
 
 
 def _kind_of(frames: list[ClipFrame], sources: list[Pixels], info: ClipInfo, name: str | None) -> Kind:

@@ -64,7 +64,7 @@ def render(job: Job, delivery: Delivery, task: str, on_progress: OnProgress) -> 
 
     def on_done(done: int) -> None:
         note = f"frame {done}" + (f" of {len(frames)}" if frames.stop < ENDLESS else "")
-        on_progress(Progress(task, done / len(frames), note))
+        on_progress(Progress(task, done / len(frames), note + ", finishing" * (done == len(frames))))
 
     deliver = _through_pipe if delivery.output == PIPE else _in_segments
     count, resumed, kind = deliver(job, delivery, frames, on_done)
@@ -103,8 +103,9 @@ def _in_segments(job: Job, delivery: Delivery, frames: range, on_done: OnDone) -
         else VideoOutput(path, job, choose_encoding(path, job.info, delivery.codec, delivery.quality))
     )
     with work.claimed() as drafts:
-        # What has appeared since a render began does not stop it from going on. It is looked at again at the end.
-        check_output(path, force=delivery.force or work.has_begun, folder=delivery.to_folder)
+        # A render goes on whatever was saved into its folder meanwhile, and if the video in its way is its own.
+        goes_on = (stored := work.read()) is not None and (delivery.to_folder or "finished" in stored)
+        check_output(path, force=delivery.force or goes_on, folder=delivery.to_folder)
         record = begin_or_resume(work, job, delivery)
         resumed, kind = record.get("finished") or work.done(), kind_in(record, job.kind)
         with _saying_what_is_kept(work):
