@@ -37,7 +37,7 @@ def test_a_late_collapse_leaves_the_last_weights_that_passed(photos):
     assert steady.head.bias[0] < 100
     assert training.comparison.agreement > 0.8
     assert training.verdict.startswith("Steadier")
-    assert "These are the weights of step 62, since after that it agrees only 0%" in training.verdict
+    assert "These are the weights of step 62, since at the run's end it agrees only 0%" in training.verdict
 
 
 def test_a_rate_that_is_too_high_is_lowered(photos):

@@ -28,6 +28,7 @@ from steadyframe.training.trainability import bfloat16_is_safe, enter_training_m
 
 _MOST_SURVEYED_CLIPS = 4
 _JUDGED_OF_THE_CLIP = 6
+_SCALED_FRAMES = 6
 _MOST_JUDGED_OUTPUT = 4 * STILL_PIXELS
 
 
@@ -72,6 +73,9 @@ def inspect(
     assert isinstance(student, Model)
     sample = to_batch([shrunk(judges[0].frames[0], STILL_PIXELS // 4)]).to(device)
     tensors_trained, tensors = enter_training_mode(student, sample)
+    # Texture is local, and looks alike at any scale. A model that recognizes things needs the whole scene.
+    is_texture = original.kind.has_look and not student.geometry.fixed_output
+    full_size = [shrunk(one.photo.read(), _MOST_JUDGED_OUTPUT) for one in spread(examples.held_out, _SCALED_FRAMES)]
     findings = Findings(
         kind=original.kind,
         geometry=student.geometry,
@@ -79,7 +83,7 @@ def inspect(
         flickers=before.finds_nothing or before.unsteadiness().flickers,
         colorizes=before.colorizes,
         has_targets=has_targets,
-        scene_px=find_scene_px(original, [frame for judge in judges for frame in judge.frames], shown),
+        scene_px=None if is_texture else find_scene_px(original, full_size, shown),
         tensors_trained=tensors_trained,
         tensors=tensors,
         training_images=len(examples.training),

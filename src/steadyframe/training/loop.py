@@ -40,6 +40,7 @@ class Position:
     passed: dict[str, Tensor] | None = None
     """The last weights that were as good at their job as the plan asks."""
     passed_at_step: int = 0
+    passed_gain: float = 0.0
     best_gain: float = 0.0
     objection: str | None = None
     """To the latest weights."""
@@ -95,9 +96,10 @@ class Loop:
         if now:
             position.curve.append(asdict(CurvePoint.at(position.step, position.alpha, position.losses, now.comparison)))
         position.losses, position.checked_share = [], done
-        position.objection = self._objection(now)
+        position.objection = steering.objection(now, plan)
         if now and position.objection is None:
-            position.passed, position.passed_at_step = self.take_step.weights(), position.step
+            position.passed = self.take_step.weights()
+            position.passed_at_step, position.passed_gain = position.step, now.gain
 
         if now and not (steers and steering.has_gone_wrong(now)):
             position.best_gain = max(position.best_gain, now.gain)
@@ -111,15 +113,6 @@ class Loop:
             position.gave_up = position.back_offs > _MOST_BACK_OFFS or steering.is_going_nowhere(
                 position.best_gain, since, plan
             )
-
-    def _objection(self, now: Judgement | None) -> str | None:
-        if now is None:
-            return "its output became NaN or infinite"
-        if not steering.passes(now.tightest, self.plan):
-            return now.tightest.finding
-        if self.plan.fixed_alpha is None and not now.gain >= self.plan.least_gain:
-            return f"it is only {now.gain:.2f} times as steady, which is too little to show in a clip"
-        return None
 
 
 def _not_finite_at_once() -> SteadyframeError:

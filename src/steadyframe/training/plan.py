@@ -26,8 +26,8 @@ class Findings:
     flickers: bool
     colorizes: bool
     has_targets: bool
-    scene_px: int
-    """The short side of the frames in which the model sees things best."""
+    scene_px: int | None
+    """The short side of the frames in which the model sees things best. None if it works on texture."""
     tensors_trained: int
     tensors: int
     training_images: int
@@ -96,8 +96,7 @@ def make_plan(found: Findings, settings: Settings) -> Plan:
     kind, geometry, is_paper = found.kind, found.geometry, settings.preset == "paper"
     require(kind.has_look or not settings.keep_style, "keep_style", True, f"left out for {kind.description}")
 
-    # Texture is local, so small crops at many scales serve. A model that recognizes things needs the whole scene.
-    if kind.has_look and not geometry.fixed_output:
+    if found.scene_px is None:
         crop, batch, short_side = (_TEXTURE_CROP_PX,) * 2, _TEXTURE_BATCH, _SIZES_OF_VIDEO
     else:
         side = found.scene_px

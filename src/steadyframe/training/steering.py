@@ -22,6 +22,17 @@ def passes(bound: Bound, plan: Plan, *, on_own_clip: bool = False) -> bool:
     return bound.spare >= min(0 if on_own_clip else _LEAST_MARGIN, _MOST_KEPT - _LEAST_MARGIN - plan.keep)
 
 
+def objection(now: Judgement | None, plan: Plan) -> str | None:
+    """Why these weights must not be handed back, if they must not."""
+    if now is None:
+        return "its output became NaN or infinite"
+    if not passes(now.tightest, plan):
+        return now.tightest.finding
+    if plan.fixed_alpha is None and not now.gain >= plan.least_gain:
+        return f"it is only {now.gain:.2f} times as steady, which is too little to show in a clip"
+    return None
+
+
 def next_alpha(alpha: float, now: Judgement, plan: Plan) -> float:
     """Higher while there is fidelity to spare, and lower when it runs short."""
     spare = now.tightest.spare - min(_AIMED_MARGIN, (1 - plan.keep) / 2)
