@@ -7,14 +7,14 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 "${PYTHON:-python3}" -m pip wheel --quiet --no-deps "$checkout"
-model=(steadyframe.experiments.colorizer:Colorizer --weights steadyframe-demo/before.pth)
+model=(steadyframe.demo.network:Glass --weights steadyframe-demo/before.pth)
 for source in "$scratch"/steadyframe-*.whl "git+file://$checkout"; do
     cd "$(mktemp -d -p "$scratch")"
     "${PYTHON:-python3}" -m venv env
     env/bin/pip install --quiet "${TORCH:-torch}" "$source"
     env/bin/steadyframe demo
     env/bin/steadyframe measure "${model[@]}" steadyframe-demo/clip.mp4
-    env/bin/steadyframe stabilize "${model[@]}" steadyframe-demo/photos -o steady.pth --steps 20
+    env/bin/steadyframe stabilize "${model[@]}" steadyframe-demo/photos -o steady.pth --steps 20 --no-keep-style
     env/bin/steadyframe run "${model[@]}" steadyframe-demo/clip.mp4 -o out.mp4 --compare steady.pth
     { env/bin/steadyframe export "${model[@]}" -o model.onnx 2>&1 || true; } | grep -F 'pip install ".[onnx]"'
 done

@@ -12,9 +12,9 @@ def demo(
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
-    """Train a small colorizer, steady it, and write a report. Needs no download."""
+    """Steady a small style network, by training and with the filter, and write a report. Needs no download."""
     with terminal.working() as on_progress:
-        from steadyframe.experiments.demo import run_demo
+        from steadyframe.demo.demo import run_demo
 
         result = run_demo(out, device=device, force=force, on_progress=on_progress)
     terminal.show(result, json)

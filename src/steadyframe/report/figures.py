@@ -58,20 +58,6 @@ def training_curve(curve: Sequence["CurvePoint"]) -> bytes:
     return as_png(figure)
 
 
-def overview(preview: Preview) -> bytes:
-    """A PNG file with a row for each model: a frame, where it flickers, and the time slice."""
-    figure = Figure(figsize=(10, 2.4 * len(preview.panels) + 0.3), dpi=110, layout="constrained")
-    grid = figure.subplots(len(preview.panels), 3, squeeze=False)
-    for row, panel, flicker, cut in zip(grid, preview.panels, flicker_maps(preview), time_slices(preview), strict=True):
-        for axes, picture in zip(row, [panel.frames[len(panel.frames) // 2], flicker, cut], strict=True):
-            axes.imshow(picture, aspect="auto", interpolation="antialiased")
-            axes.set(xticks=[], yticks=[], frame_on=False, box_aspect=flicker.shape[0] / flicker.shape[1])
-        row[0].set_ylabel(panel.label, fontsize=13)
-    for axes, title in zip(grid[0], ["A frame", "Where it flickers", "One row of pixels, over time"], strict=True):
-        axes.set_title(title)
-    return as_png(figure)
-
-
 def as_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png")

@@ -1,0 +1,1 @@
+"""A small style network that flickers, and the demo that steadies it."""
