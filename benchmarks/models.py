@@ -45,7 +45,7 @@ SCENES = ("bikes", "parkour", "teddy", "bunny", "bike", "bmx")
 class Case:
     factory: str
     steps: int
-    """About what the default ten minutes give on two idle cores, and twenty for mosaic."""
+    """In place of minutes, so that the result does not depend on the machine."""
     clips: tuple[str, ...] = CLIPS
     data: str = "photographs"
     conventions: dict[str, object] = field(default_factory=dict)
@@ -56,10 +56,10 @@ class Case:
 
 OTHER_STRETCHES, OWN_CLIPS = "photographs and other stretches", "the scored clips"
 CASES = {
-    "matte": Case("zoo.py:matte", 2400, PEOPLE, OTHER_STRETCHES),
-    "matte, own clip": Case("zoo.py:matte", 2400, PEOPLE, OWN_CLIPS),
-    "depth": Case("zoo.py:depth", 400, SCENES),
-    "classes": Case("zoo.py:classes", 500, THINGS, OTHER_STRETCHES),
+    "matte": Case("zoo.py:matte", 2000, PEOPLE, OTHER_STRETCHES),
+    "matte, own clip": Case("zoo.py:matte", 1200, PEOPLE, OWN_CLIPS),
+    "depth": Case("zoo.py:depth", 300, SCENES),
+    "classes": Case("zoo.py:classes", 400, THINGS, OTHER_STRETCHES),
     "class_probabilities": Case("zoo.py:class_probabilities", 0, THINGS, OTHER_STRETCHES, weights_of="classes"),
     "class_labels": Case("zoo.py:class_labels", 0, THINGS, OTHER_STRETCHES, weights_of="classes"),
     "mosaic": Case("networks.py:mosaic", 2000, conventions={"range": "0..255", "bgr": True}),

@@ -16,8 +16,8 @@ from steadyframe.image.motion import Motion
 from steadyframe.image.warp import warp
 from steadyframe.models.model import Model
 from steadyframe.models.placement import zero_negligible_weights
+from steadyframe.training.data import Data
 from steadyframe.training.job import Job
-from steadyframe.training.loop import Stepper
 from steadyframe.training.settings import PAPER_ALPHA, Settings
 
 STEPS = 32
@@ -39,11 +39,11 @@ def main(
     zero_negligible_weights(original)  # the baseline gets this too, or subnormal weights would decide the result
 
     def job(**settings: str) -> Job:
-        return Job(original, images, Settings(**settings), device=device)
+        return Job(original, Data.find(images, None, None), Settings(learning_rate=1e-4, **settings), device=device)
 
     steps = {
-        BASELINE: listing_step(original, job(), targets_at_hand=False),
-        "the listing's loop, targets at hand": listing_step(original, job(), targets_at_hand=True),
+        BASELINE: listing_step(original, job(preset="paper"), targets_at_hand=False),
+        "the listing's loop, targets at hand": listing_step(original, job(preset="paper"), targets_at_hand=True),
         "--preset paper": our_step(job(preset="paper")),
         "--preset paper --precision float32": our_step(job(preset="paper", precision="float32")),
         "default": our_step(job()),
@@ -56,7 +56,7 @@ def main(
 
 def listing_step(original: Model, job: Job, *, targets_at_hand: bool) -> Callable[[], float]:
     """Two passes in float32, with Adam. Its batch waits in memory. With inputs alone, the original makes the target."""
-    x = job.setup.objective.without_margin(next(job.setup.batches(0, 0)).images).contiguous()
+    x = next(job.stepper.batches(0)).images.contiguous()
     teacher, student = (copy.deepcopy(original).to(x.device, memory_format=torch.contiguous_format) for _ in range(2))
     optimizer, size = torch.optim.Adam(student.requires_grad_().parameters(), 1e-5), (x.shape[2], x.shape[3])
     target = torch.no_grad()(teacher)
@@ -77,8 +77,8 @@ def listing_step(original: Model, job: Job, *, targets_at_hand: bool) -> Callabl
 
 
 def our_step(job: Job) -> Callable[[], float]:
-    take_step, batches, count = Stepper(job.setup, job.fabric), job.setup.batches(0, 0), itertools.count()
-    return lambda: take_step(next(batches), next(count), PAPER_ALPHA, 0.5).total.item()
+    take_step, batches, count = job.stepper, job.stepper.batches(0), itertools.count()
+    return lambda: take_step(next(batches), next(count), PAPER_ALPHA, job.position.rate).total.item()
 
 
 if __name__ == "__main__":

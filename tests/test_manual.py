@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from steadyframe.training import job
 from steadyframe.training.settings import Settings
 from tests import networks
 from tests.commands import steadyframe
@@ -19,6 +20,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These start processes or train at length. They have tests of their own, so here they only have to parse.
 ONLY_PARSED = {"demo", "reproduce", "--devices", "--scheduler"}
 NET = """
+from tests.maps import Depth, Matte
 from tests.networks import Aliasing as Net
 
 def darken(images):
@@ -40,10 +42,11 @@ def pages_with(examples):
 
 
 @pytest.fixture
-def users_folder(tmp_path, monkeypatch, photos, clip):
+def users_folder(tmp_path, monkeypatch, photos, clip, resnet18):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(Settings, "share_done", lambda self, step, seconds: step / 2)
+    monkeypatch.setattr(job, "TRIAL_STEPS", 1)
     Path("net.py").write_text(NET)
     torch.save(networks.Aliasing().state_dict(), "weights.pth")
     for name in ("photos", "targets"):

@@ -78,17 +78,19 @@ class Depth(Kind):
         return f"Its values jump by {flicker**0.5:.1%} of their spread from frame to frame."
 
     def likeness(self, before: Pixels, after: Pixels) -> Sums:
-        return np.array([1, self.variance(before) ** 0.5, self.variance(after) ** 0.5, *moments(before, after)])
+        spreads = (self.variance(one) ** 0.5 for one in (before, after))
+        return np.array([1, *spreads, correlation(moments(before, after)), after.mean() - before.mean()])
 
     def compare(self, likeness: Sums, before: Change, after: Change) -> DepthComparison:
-        (frames, old_spread, new_spread), pooled = likeness[:3], likeness[3:]
+        """Frames are correlated one by one, since relative depth has a scale of its own in each."""
+        frames, old_spread, new_spread, correlations, offsets = likeness.tolist()
         reduction, contrast = ratio(before.mean, after.mean), ratio(new_spread, old_spread, 1e-6)
         return DepthComparison(
             net_reduction=reduction * min(contrast, 1) ** 2,
             flicker_reduction=reduction,
             detail=contrast,
-            agreement=correlation(pooled),
-            offset=float((pooled[2] - pooled[1]) / pooled[0] / (old_spread / frames + 1e-6)),
+            agreement=correlations / frames,
+            offset=offsets / (old_spread + 1e-6),
         )
 
     def trained(self, output: "Tensor") -> "Tensor":

@@ -1,6 +1,7 @@
 """The loss that `stabilize` uses by default, for any training loop."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -91,9 +92,10 @@ class SteadyLoss:
                 f"Give targets with its channels, and a {option('crop_px')} that its scale divides."
             )
 
-        moved, valid = warp(output, positions, "bicubic")
+        mode: Literal["bicubic", "bilinear"] = "bicubic" if recipe.look else "bilinear"  # a map has no fine texture
+        moved, valid = warp(output, positions, mode)
         valid = valid * F.interpolate(away_from_seams, valid.shape[2:])
-        views = Views(output, twin_output, target, lambda z: moved if z is output else warp(z, positions, "bicubic")[0])
+        views = Views(output, twin_output, target, lambda z: moved if z is output else warp(z, positions, mode)[0])
         unit = (kind.unit_of(output) + kind.unit_of(twin_output)) / 2
         flicker = masked_mean((REGULARIZERS[self.regularizer](views) / unit).square(), valid)
         lost = kind.loss_to(output, target).mean()

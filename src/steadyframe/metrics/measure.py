@@ -53,7 +53,9 @@ def measure(
 
     result = measurement_of(survey(viewers, material, on_progress, frames=frames, reference=truth), on_progress)
     if report is not None:
-        write_report(Path(report), viewers[-1].model.title, preview_of(viewers, material, on_progress), result)
+        preview = preview_of(viewers, material, on_progress)
+        check_report(Path(report), force=force)  # the name may have been taken meanwhile
+        write_report(Path(report), viewers[-1].model.title, preview, result)
     return result
 
 

@@ -62,7 +62,7 @@ def conclude(job: Job, on_progress: OnProgress) -> tuple[Weights | None, Trainin
         kept_original=chosen is None,
         steps=position.step,
         seconds=position.seconds,
-        resumed_at_step=job.resumed_at_step,
+        resumed_at_step=job.plan.resumed_at_step,
         held_out_images=job.plan.held_out_images,
         curve=tuple(CurvePoint(**point) for point in position.curve),
     )

@@ -67,7 +67,7 @@ class Candidates:
         photos = [replace(one, found=found_in(one)) if one in tried else one for one in self.photos]
         clips = []
         for frames in self.clips:
-            step = max(1, len(frames) * len(self.clips) // _MOST_SURVEYED, len(frames) // 25)
+            step = max(1, len(frames) * len(self.clips) // _MOST_SURVEYED, len(frames) // 12)
             found = [found_in(frame) for frame in frames[::step]]
             nearest = (min(round(index / step), len(found) - 1) for index in range(len(frames)))
             clips.append([replace(frame, found=found[near]) for frame, near in zip(frames, nearest, strict=True)])

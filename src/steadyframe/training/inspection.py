@@ -13,10 +13,11 @@ from steadyframe.image.tensors import from_batch, to_batch
 from steadyframe.kinds.kind import Layers
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.sources import Material, Photo, spread
-from steadyframe.metrics.survey import survey
+from steadyframe.metrics.survey import DEFAULT_FRAMES, survey
 from steadyframe.metrics.viewer import STILL_PIXELS, Viewer, viewers_of
 from steadyframe.models.loading import copy_of, refuse_onnx
 from steadyframe.models.model import Model
+from steadyframe.models.probing import PROBED_FRAMES
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.training.cropping import matching_target
 from steadyframe.training.data import Data
@@ -56,7 +57,13 @@ def inspect(
     shown = data.clip or _inputs(data, degrade, has_targets)
     (original,) = viewers_of([model], shown, kind, device)
     degrade = degrade and _checked(degrade, original.model)
-    before = survey([original], shown, on_progress)
+    student = copy_of(original.model)
+    assert isinstance(student, Model)
+    sample = to_batch([as_rgb(shrunk(next(shown.sample(PROBED_FRAMES)), STILL_PIXELS // 4))]).to(device)
+    tensors_trained, tensors = enter_training_mode(student, sample)
+    before = survey(
+        [original], shown, on_progress, frames=DEFAULT_FRAMES // (1 if data.clip else len(shown.clips) or 1)
+    )
 
     candidates = data.candidates
     if not original.kind.has_look and not degrade:
@@ -69,10 +76,6 @@ def inspect(
     )
     judges = _with_something_to_judge([Judge(original, trials) for trials in (held_out, of_clip) if trials])
 
-    student = copy_of(original.model)
-    assert isinstance(student, Model)
-    sample = to_batch([shrunk(judges[0].frames[0], STILL_PIXELS // 4)]).to(device)
-    tensors_trained, tensors = enter_training_mode(student, sample)
     # Texture is local, and looks alike at any scale. A model that recognizes things needs the whole scene.
     is_texture = original.kind.has_look and not student.geometry.fixed_output
     full_size = [shrunk(one.photo.read(), _MOST_JUDGED_OUTPUT) for one in spread(examples.held_out, _SCALED_FRAMES)]

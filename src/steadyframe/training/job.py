@@ -67,8 +67,7 @@ class Job:
             self.stepper = self._stepper()
             self.original_weights = self.stepper.weights()
             self.position = self._first_position()
-        self.resumed_at_step = self.position.step
-        self.plan = replace(self.plan, learning_rate=self.position.rate)
+        self.plan = replace(self.plan, learning_rate=self.position.rate, resumed_at_step=self.position.step)
 
     def timed_plan(self) -> Plan:
         """Times a few steps and a check, and undoes them."""
@@ -164,7 +163,9 @@ class Job:
         plan, saved = self.plan, self._checkpoint.state if self._checkpoint else None
         alpha = plan.recipe.first_alpha if plan.fixed_alpha is None else plan.fixed_alpha
         rate = (saved and saved["position"].get("rate")) or plan.learning_rate
-        rate = rate or find_rate(self.stepper, alpha, min(TRIAL_STEPS, self.settings.steps or TRIAL_STEPS))
+        rate = rate or find_rate(
+            self.stepper, plan.recipe.first_alpha, min(TRIAL_STEPS, self.settings.steps or TRIAL_STEPS)
+        )
         if not saved:
             return Position(alpha, rate)
         self.seen.student.network.load_state_dict(saved["network"])

@@ -103,7 +103,9 @@ class Loop:
 
         if now and not (steers and steering.has_gone_wrong(now)):
             position.best_gain = max(position.best_gain, now.gain)
-            position.alpha = steering.next_alpha(position.alpha, now, plan) if steers else position.alpha
+            if steers:
+                position.alpha = steering.next_alpha(position.alpha, now, plan)
+                position.rate = steering.next_rate(position.rate, now)
         else:
             self.take_step.go_back_to(position.passed or self.original)
             position.rate /= _BACKING_OFF

@@ -38,7 +38,7 @@ class Findings:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """The last four fields are None until the plan has been tried on the model."""
+    """The fields from `learning_rate` on are filled in by trying the plan on the model."""
 
     kind: str
     in_channels: int
@@ -67,6 +67,7 @@ class Plan:
     device: str
     precision: str
     learning_rate: float | None
+    resumed_at_step: int = 0
     seconds_per_step: float | None = None
     steps: int | None = None
     minutes: float | None = None
@@ -89,6 +90,8 @@ class Plan:
         ]
         if self.minutes is not None:
             lines.append(f"Time: about {self.steps} steps in {self.minutes:.1f} minutes, with the checks.")
+        if self.resumed_at_step:
+            lines.append(f"Resuming from step {self.resumed_at_step}.")
         return "\n".join(lines)
 
 

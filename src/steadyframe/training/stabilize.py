@@ -129,15 +129,17 @@ def stabilize(  # type: ignore[misc]
             save(steady, out, force=force)
         if resumed_from and not checkpoint:
             resumed_from.unlink(missing_ok=True)
-        if report is not None:
-            _report(Path(report), job, training, on_progress)
         if on_finish:
             on_finish(training)
+        if report is not None:
+            _report(Path(report), job, training, force, on_progress)
     return cast(Network, steady)
 
 
-def _report(path: Path, job: Job, training: Training, on_progress: OnProgress) -> None:
+def _report(path: Path, job: Job, training: Training, force: bool, on_progress: OnProgress) -> None:
     viewers = ending.viewers(job)
     shown = job.data.clip or Material([], [Photo(path, frame.copy) for frame in job.seen.judges[0].frames])
     measured = training.clip or measurement_of(survey(viewers, shown, on_progress), on_progress)
-    write_report(path, viewers[0].model.title, preview_of(viewers, shown, on_progress), measured, training)
+    preview = preview_of(viewers, shown, on_progress)
+    check_report(path, force=force)  # the name may have been taken since the run began
+    write_report(path, viewers[0].model.title, preview, measured, training)

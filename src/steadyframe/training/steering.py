@@ -6,7 +6,7 @@ from steadyframe.kinds.comparison import Bound
 from steadyframe.training.judge import Judgement
 from steadyframe.training.plan import Plan
 
-_ALPHAS = (0.1, 0.997)
+_ALPHAS = (0.25, 0.997)
 _GAIN = 6.0
 _LARGEST_MOVE = 0.5
 _AIMED_MARGIN, _LEAST_MARGIN = 0.06, 0.02
@@ -38,6 +38,11 @@ def next_alpha(alpha: float, now: Judgement, plan: Plan) -> float:
     spare = now.tightest.spare - min(_AIMED_MARGIN, (1 - plan.keep) / 2)
     odds = alpha / (1 - alpha) * math.exp(max(-_LARGEST_MOVE, min(_GAIN * spare, _LARGEST_MOVE)))
     return max(_ALPHAS[0], min(odds / (1 + odds), _ALPHAS[1]))
+
+
+def next_rate(rate: float, now: Judgement) -> float:
+    """Lower while a limit is crossed, since the noise of large steps costs fidelity at any strength."""
+    return rate * math.exp(max(-_LARGEST_MOVE, min(_GAIN * now.tightest.spare, 0)))
 
 
 def has_gone_wrong(now: Judgement | None) -> bool:

@@ -59,8 +59,10 @@ class Stepper:
         return terms
 
     @torch.no_grad()
-    def loss_on(self, batches: Sequence[Batch], alpha: float) -> float:
-        return sum(self._loss(self.student, batch, index, alpha).total.item() for index, batch in enumerate(batches))
+    def losses_on(self, batches: Sequence[Batch], alpha: float) -> tuple[float, float]:
+        """The total, and its term for fidelity."""
+        terms = [self._loss(self.student, batch, index, alpha) for index, batch in enumerate(batches)]
+        return sum(one.total.item() for one in terms), sum(one.reconstruction.item() for one in terms)
 
     def batches(self, first_step: int) -> Generator[Batch, None, None]:
         seed, device = (self.seed, self.fabric.global_rank), device_of(self.student)
