@@ -55,22 +55,8 @@ def main(video: Path, measures: list[str] = typer.Argument(None), rounds: int = 
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         Path("models.py").write_text(MODELS)
-        ffmpeg(
-            "-i",
-            video,
-            "-f",
-            "lavfi",
-            "-i",
-            "sine",
-            "-shortest",
-            "-map",
-            "0:v:0",
-            "-map",
-            "1",
-            "-vf",
-            "scale=-2:360",
-            "clip.mp4",
-        )
+        with_sound = "-f lavfi -i sine -shortest -map 0:v:0 -map 1 -vf scale=-2:360"
+        ffmpeg("-i", video, *with_sound.split(), "clip.mp4")
         for measure in everything:
             if not measures or measure.__name__ in measures:
                 measure(rounds)
@@ -91,18 +77,16 @@ def segments(rounds: int) -> None:
     plain = mock.patch("steadyframe.render.deflicker.render", in_one_piece)(render)
     without, with_them = median_seconds({"plain": plain, "segments": render}, rounds).values()
     sizes = Path("out.mp4").stat().st_size - Path("sound.aac").stat().st_size, Path("plain.mkv").stat().st_size
-    print(f"1000 frames, only decoded and encoded: {without:.1f} s straight into a silent file, {with_them:.1f} s in")
-    print(
-        f"segments with the sound, {with_them / without - 1:+.1%}. The pictures take {sizes[0] / sizes[1] - 1:+.1%} bytes"
-    )
+    print(f"1000 frames, only decoded and encoded: {without:.1f} s straight into a silent file")
+    print(f"In segments, joined with the sound: {with_them:.1f} s, {with_them / without - 1:+.1%}")
+    print(f"The pictures take {sizes[0] / sizes[1] - 1:+.1%} more bytes")
 
 
 def workers(rounds: int) -> None:
     arguments = "run", "models.py:small", looped(600), "-o", "out.mp4", "--force", "--kind", "picture"
     one, two = (cost_of(*arguments, *more, cores=cores)[0] for cores, more in (("0", ()), ("0,1", ("--workers", 2))))
-    print(
-        f"600 frames, the whole command: {one:.0f} s on one core, {two:.0f} s with two workers, {one / two:.2f} times as fast"
-    )
+    print(f"600 frames, the whole command: {one:.0f} s on one core, and {two:.0f} s with two workers on two")
+    print(f"That is {one / two:.2f} times as fast")
 
 
 def start(rounds: int) -> None:
@@ -161,28 +145,14 @@ def sameness(rounds: int) -> None:
             *((np.abs(a.pixels - b.pixels).mean(), abs(a.time_s - b.time_s)) for a, b in pairs), strict=True
         )
         alike = not any(lags) and clip.sound_checksum == unbroken.sound_checksum
-        print(
-            f"Filtered and {name}: the worst frame is off by {255 * max(errors):.3f} of 255. Same times and sound: {alike}"
-        )
+        print(f"Filtered and {name}: the worst frame is off by {255 * max(errors):.3f} of 255")
+        print(f"The times and the sound are {'the same' if alike else 'DIFFERENT'}")
 
 
 def looped(frames: int) -> str:
     """The clip, over and over, with its sound beside it in sound.aac."""
-    ffmpeg(
-        "-stream_loop",
-        -1,
-        "-i",
-        "clip.mp4",
-        "-frames:v",
-        frames,
-        "-vf",
-        "setpts=N/FRAME_RATE/TB",
-        "-af",
-        "asetpts=N/SR/TB",
-        "-preset",
-        "veryfast",
-        name := f"{frames}.mp4",
-    )
+    evenly = "-vf setpts=N/FRAME_RATE/TB -af asetpts=N/SR/TB -preset veryfast"
+    ffmpeg("-stream_loop", -1, "-i", "clip.mp4", "-frames:v", frames, *evenly.split(), name := f"{frames}.mp4")
     ffmpeg("-i", name, "-vn", "-c", "copy", "sound.aac")
     return name
 

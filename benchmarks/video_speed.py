@@ -1,12 +1,7 @@
-"""`deflicker` and `run` beside the work that they cannot avoid, and how both grow with a clip's length.
-
-Needs the programs ffmpeg and GNU time.
-"""
+"""`deflicker` and `run` beside the work that they cannot avoid. Needs the program ffmpeg."""
 
 import itertools
-import json
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -40,7 +35,6 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         time_deflicker(video, Path(scratch), rounds)
         time_run(network, video, Path(scratch), model_frames, rounds)
-        measure_growth(video, Path(scratch))
 
 
 def time_deflicker(video: Path, scratch: Path, rounds: int) -> None:
@@ -69,21 +63,6 @@ def time_run(network: torch.nn.Module, video: Path, scratch: Path, count: int, r
     print(f"run {ours:.1f} s, {ours / (alone + codecs):.2f} times their sum")
 
 
-def measure_growth(video: Path, scratch: Path) -> None:
-    (scratch / "identity.py").write_text("from torch.nn import Identity")
-    small = scratch / "1.mp4"
-    ffmpeg("-i", video, "-an", "-vf", "scale=-2:360", small)
-    ffmpeg("-stream_loop", 9, "-i", small, "-c", "copy", scratch / "10.mp4")
-    for command in ("deflicker", "run"):
-        costs = []
-        for clip in (small, scratch / "10.mp4"):
-            first = clip if command == "deflicker" else f"{scratch / 'identity.py'}:Identity"
-            costs.append(cost_of(command, first, clip, "-o", scratch / "out.mp4", "--force", "--json"))
-        (short_s, short_mib), (long_s, long_mib) = costs
-        print(f"{command}, ten times the length at 360p: {long_s / short_s:.1f} times the time, ", end="")
-        print(f"{long_mib / short_mib:.2f} times the memory ({short_mib:.0f} to {long_mib:.0f} MiB)")
-
-
 def transcode(sources: list[Path], out: Path) -> None:
     """Decode each source to RGB and encode the last, with PyAV alone and the product's encoder settings."""
     streams = [av.open(source).streams.video[0] for source in sources]
@@ -96,13 +75,6 @@ def transcode(sources: list[Path], out: Path) -> None:
         pictures = ([frame.to_ndarray(format="rgb24") for frame in frames][-1] for frames in decoded)
         for frame in itertools.chain(map(av.VideoFrame.from_ndarray, pictures), [None]):
             container.mux(encoder.encode(frame))
-
-
-def cost_of(*arguments: object) -> tuple[float, float]:
-    """The seconds that a command spends on its frames, and the peak MiB of its process."""
-    command = ["time", "--format=%M", sys.executable, "-m", "steadyframe", *map(str, arguments)]
-    finished = subprocess.run(command, capture_output=True, check=True)
-    return json.loads(finished.stdout)["seconds"], int(finished.stderr.split()[-1]) / 1024
 
 
 def ffmpeg(*arguments: object) -> None:

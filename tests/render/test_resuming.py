@@ -99,11 +99,10 @@ def test_only_what_is_missing_is_made_and_the_filter_does_not_show_the_join(tmp_
     sf.run(Aliasing(), source, tmp_path / "unbroken", smooth=0.8)
     stopped(Aliasing(), source, tmp_path / "out", smooth=0.8)
     assert not (tmp_path / "out").exists()
-    notes = []
-    result = sf.run(
-        Aliasing(), source, tmp_path / "out", smooth=0.8, on_progress=lambda one: notes.append(one.note[:14])
-    )
-    assert (result.frames, result.resumed, notes) == (30, 17, [f"frame {done} of 30" for done in range(18, 31)])
+    reports = []
+    result = sf.run(Aliasing(), source, tmp_path / "out", smooth=0.8, on_progress=reports.append)
+    assert (result.frames, result.resumed) == (30, 17)
+    assert [report.done for report in reports] == [done / 30 for done in range(18, 31)]
     assert np.abs(read_frames(tmp_path / "out") - read_frames(tmp_path / "unbroken")).mean((1, 2, 3)).max() < 1 / 255
 
 
