@@ -4,13 +4,13 @@ Needs the programs ffmpeg, taskset and GNU time, two cores, and the `cluster` ex
 """
 
 import contextlib
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -49,6 +49,12 @@ class Slow(nn.Module):
 '''
 
 
+class Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    mib: float
+
+
 def main(video: Path, measures: list[str] = typer.Argument(None), rounds: int = 3) -> None:  # noqa: B008
     """MEASURES are any of: segments, workers, start, growth, kill, sameness. By default, all."""
     video, everything = video.absolute(), (segments, workers, start, growth, kill, sameness)
@@ -84,7 +90,9 @@ def segments(rounds: int) -> None:
 
 def workers(rounds: int) -> None:
     arguments = "run", "models.py:small", looped(600), "-o", "out.mp4", "--force", "--kind", "picture"
-    one, two = (cost_of(*arguments, *more, cores=cores)[0] for cores, more in (("0", ()), ("0,1", ("--workers", 2))))
+    one, two = (
+        cost_of(*arguments, *more, cores=cores).wall_s for cores, more in (("0", ()), ("0,1", ("--workers", 2)))
+    )
     print(f"600 frames, the whole command: {one:.0f} s on one core, and {two:.0f} s with two workers on two")
     print(f"That is {one / two:.2f} times as fast")
 
@@ -103,10 +111,13 @@ def start(rounds: int) -> None:
 
 
 def growth(rounds: int) -> None:
-    for name, command in {"run": ("run", "models.py:Identity"), "deflicker": ("deflicker",)}.items():
-        short, long = (cost_of(*command, looped(frames), "-o", "out.mp4", "--force") for frames in (300, 3000))
-        print(f"{name}, 3000 frames against 300: {long[1] / short[1]:.1f} times the time on frames, ", end="")
-        print(f"{long[2] / short[2]:.2f} times the memory ({short[2]:.0f} to {long[2]:.0f} MiB)")
+    """Time is that of the processors, less what a render of one frame takes."""
+    clips = [looped(frames) for frames in (1, 300, 3000)]
+    for name, words in {"run": ("run", "models.py:Identity"), "deflicker": ("deflicker",)}.items():
+        fixed, short, long = (cost_of(*words, clip, "-o", "out.mp4", "--force") for clip in clips)
+        ratio = (long.cpu_s - fixed.cpu_s) / (short.cpu_s - fixed.cpu_s)
+        print(f"{name}, 3000 frames against 300: {ratio:.1f} times the time, ", end="")
+        print(f"{long.mib / short.mib:.2f} times the memory ({short.mib:.0f} to {long.mib:.0f} MiB)")
 
 
 def kill(rounds: int) -> None:
@@ -161,12 +172,12 @@ def command(*arguments: object) -> list[str]:
     return [sys.executable, "-m", "steadyframe", *map(str, arguments)]
 
 
-def cost_of(*arguments: object, cores: str = "0,1") -> tuple[float, float, float]:
-    """The seconds that a command takes, those that it spends on its frames, and the peak MiB of its process."""
-    timed = ["taskset", "-c", cores, "time", "--format=%e %M", *command(*arguments, "--json")]
-    finished = subprocess.run(timed, capture_output=True, check=True)
-    seconds, kib = map(float, finished.stderr.split()[-2:])
-    return seconds, json.loads(finished.stdout)["seconds"], kib / 1024
+def cost_of(*arguments: object, cores: str = "0,1") -> Cost:
+    timed = ["taskset", "-c", cores, "time", "--format=%e %U %S %M", *command(*arguments)]
+    wall_s, user_s, system_s, kib = map(
+        float, subprocess.run(timed, capture_output=True, check=True).stderr.split()[-4:]
+    )
+    return Cost(wall_s, user_s + system_s, kib / 1024)
 
 
 if __name__ == "__main__":

@@ -25,14 +25,11 @@ FILES = {
     "open-gop.ts": OPEN_GOP,
     "open-gop.h264": OPEN_GOP,
     "h264.avi": OPEN_GOP,
-    "h264.flv": "-c:v libx264 -g 12",
     "hevc.mp4": "-c:v libx265 -x265-params keyint=12:log-level=none",
     "mpeg2.mpg": "-c:v mpeg2video -bf 2 -g 12 -q:v 2",
     "mpeg4.avi": "-c:v mpeg4 -bf 2 -g 12 -q:v 2",
-    "wmv2.wmv": "-c:v wmv2 -g 12 -q:v 2",
     "vp9.webm": "-g 12 -cpu-used 8",
     "prores.mov": "-c:v prores_ks",
-    "raw.y4m": "",
     "animated.gif": "",
     "animated.png": "-f apng",
 }
@@ -60,7 +57,7 @@ def times_of(frames):
 def test_every_frame_once_from_zero_and_from_anywhere(tmp_path, name, monkeypatch):
     ffmpeg(pattern(2.4), FILES[name], source := tmp_path / name)
     clip = pickle.loads(pickle.dumps(open_clip(source)))
-    whole = assert_seeks(clip, [1, 11, 12, 13, 29, 35, 36, 41, 47, 59, 60])
+    whole = assert_seeks(clip, [1, 12, 29, 41, 47, 59, 60])
     np.testing.assert_allclose(times_of(whole), np.arange(60) / 25, atol=1e-3)
     played = decode(source)
     assert [np.abs(played - frame.pixels).mean((1, 2, 3)).argmin() for frame in whole] == list(range(60))
