@@ -90,9 +90,7 @@ def segments(rounds: int) -> None:
 
 def workers(rounds: int) -> None:
     arguments = "run", "models.py:small", looped(600), "-o", "out.mp4", "--force", "--kind", "picture"
-    one, two = (
-        cost_of(*arguments, *more, cores=cores).wall_s for cores, more in (("0", ()), ("0,1", ("--workers", 2)))
-    )
+    one, two = cost_of(*arguments, cores="0").wall_s, cost_of(*arguments, "--workers", 2).wall_s
     print(f"600 frames, the whole command: {one:.0f} s on one core, and {two:.0f} s with two workers on two")
     print(f"That is {one / two:.2f} times as fast")
 
@@ -174,9 +172,8 @@ def command(*arguments: object) -> list[str]:
 
 def cost_of(*arguments: object, cores: str = "0,1") -> Cost:
     timed = ["taskset", "-c", cores, "time", "--format=%e %U %S %M", *command(*arguments)]
-    wall_s, user_s, system_s, kib = map(
-        float, subprocess.run(timed, capture_output=True, check=True).stderr.split()[-4:]
-    )
+    finished = subprocess.run(timed, capture_output=True, check=True)
+    wall_s, user_s, system_s, kib = map(float, finished.stderr.split()[-4:])
     return Cost(wall_s, user_s + system_s, kib / 1024)
 
 
