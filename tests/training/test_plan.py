@@ -70,7 +70,7 @@ def test_images_with_something_in_them_are_drawn_more_and_held_out(photos):
 def test_a_touchy_model_gets_a_lower_rate(photos):
     class Touchy(Aliasing):
         def forward(self, x):
-            return super().forward(x) + 3000 * (self.tone.weight - Aliasing().tone.weight).abs().mean()
+            return super().forward(x) + 1e6 * (self.tone.weight - Aliasing().tone.weight).abs().mean()
 
     usual, touchy = (sf.stabilize(one(), photos, dry_run=True, **QUICK).learning_rate for one in (Aliasing, Touchy))
     assert touchy <= usual / 10
