@@ -105,7 +105,6 @@ class Loop:
             position.best_gain = max(position.best_gain, now.gain)
             if steers:
                 position.alpha = steering.next_alpha(position.alpha, now, plan)
-                position.rate = steering.next_rate(position.rate, now)
         else:
             self.take_step.go_back_to(position.passed or self.original)
             position.rate /= _BACKING_OFF

@@ -13,7 +13,8 @@ _AIMED_MARGIN, _LEAST_MARGIN = 0.06, 0.02
 """Inside each limit, since a model keeps less on other clips than on the images held out."""
 _MOST_KEPT = 0.97
 """Any training at all costs the rest."""
-_RUINED = -0.15
+_MOST_CHANGED, _MOST_FADED = 0.07, 0.15
+"""Past a limit. A weaker strength undoes fading, but does not bring back what a model has forgotten."""
 _FIRST_CHANCE = 0.25
 """The share of a run that always gets its chance."""
 
@@ -40,14 +41,11 @@ def next_alpha(alpha: float, now: Judgement, plan: Plan) -> float:
     return max(_ALPHAS[0], min(odds / (1 + odds), _ALPHAS[1]))
 
 
-def next_rate(rate: float, now: Judgement) -> float:
-    """Lower while a limit is crossed, since the noise of large steps costs fidelity at any strength."""
-    return rate * math.exp(max(-_LARGEST_MOVE, min(_GAIN * now.tightest.spare, 0)))
-
-
 def has_gone_wrong(now: Judgement | None) -> bool:
     """Past what a change of strength would mend. None is a model whose output is no longer finite."""
-    return now is None or not (now.tightest.spare > _RUINED and now.gain > 0.7)
+    if now is None:
+        return True
+    return not (-now.tightest.spare < (_MOST_FADED if now.tightest.is_fading else _MOST_CHANGED) and now.gain > 0.7)
 
 
 def is_going_nowhere(best_gain: float, done: float, plan: Plan) -> bool:
