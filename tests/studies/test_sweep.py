@@ -86,10 +86,11 @@ def test_the_papers_protocol_is_500_trials(photos, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_results_of_format_1_open_whole(tmp_path):
-    folder = shutil.copytree(STORED / "results-1", tmp_path / "copy")
+@pytest.mark.parametrize("name", ["results-1", "results-2"])
+def test_stored_results_open_whole(tmp_path, name):
+    folder = shutil.copytree(STORED / name, tmp_path / "copy")
     model = sf.load(Aliasing(), weights=STORED / "aliasing.safetensors")
     (row,) = sf.sweep(model, STORED / "images", folder, alphas=[0.5], seeds=1, **QUICK).rows
-    (stored,) = (STORED / "results-1" / "trials").iterdir()
-    assert {name: spread.mean for name, spread in row.figures.items()} == json.loads(stored.read_text())["figures"]
+    (stored,) = (STORED / name / "trials").iterdir()
+    assert {figure: spread.mean for figure, spread in row.figures.items()} == json.loads(stored.read_text())["figures"]
     assert (folder / "trials" / stored.name).read_bytes() == stored.read_bytes()

@@ -65,8 +65,9 @@ def test_a_damaged_checkpoint_is_named_and_left(command, tmp_path):
     assert checkpoint.read_bytes() == content
 
 
-def test_a_checkpoint_of_format_1_resumes(tmp_path):
-    folder, reports = shutil.copytree(STORED / "checkpoint-1", tmp_path / "copy"), []
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_checkpoint_resumes(tmp_path, version):
+    folder, reports = shutil.copytree(STORED / f"checkpoint-{version}", tmp_path / "copy"), []
     model = sf.load(Aliasing(), weights=STORED / "aliasing.safetensors")
     options = {"steps": 8, "crop_px": 32, "on_finish": reports.append}
     with pytest.raises(sf.SteadyframeError, match="keep_style was False and is now True"):
