@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from steadyframe.filter import springs
-from steadyframe.filter.chain import Belief, Spring, solve
+from steadyframe.filter.chain import Belief, solve
 from steadyframe.filter.flicker import Flicker
 from steadyframe.filter.maths import size_of
 from steadyframe.filter.scene import Step
@@ -18,35 +18,25 @@ HISTORY = 16
 """The steps gone by that count toward how much flicker there is."""
 _ONE = np.ones((1, 1, 1), np.float32)
 _UNCHANGED = Belief(0 * _ONE, _ONE)
-_FREE = Belief(0 * _ONE, 1e-9 * _ONE)
-_HELD = 1e6 * _ONE
 
 
 @dataclass
 class Broad:
     """For one shot."""
 
-    strength: float
     has_source: bool
     _history: list[Flicker] = field(default_factory=list)
     _whole: Belief | None = None
     _regional: Belief | None = None
-    _keyed: Belief | None = None
 
-    @property
-    def is_keyed(self) -> bool:
-        return self._keyed is not None
-
-    def corrections(self, links: Sequence[Link | None], looks: Sequence[Pixels | None], done: int) -> list[Pixels]:
+    def corrections(self, links: Sequence[Link | None], done: int, strength: float) -> list[Pixels]:
         """For the frames that wait, of which the first `done` then leave. Only a shot's first frame has no link."""
-        if self._keyed or any(look is not None for look in looks):
-            return self._holding(links, looks, done)
         flickers = [link[1] for link in links if link]
         if not flickers:
             self._whole = self._regional = _UNCHANGED
             return [_UNCHANGED.value]
         tie = springs.with_source if self.has_source else springs.without_source
-        whole, regional = (each[-len(flickers) :] for each in tie(self._history + flickers, self.strength))
+        whole, regional = (each[-len(flickers) :] for each in tie(self._history + flickers, strength))
         flows = (link[0].grid_flows for link in links if link)
         regional = [spring._replace(flows=pair) for spring, pair in zip(regional, flows, strict=True)]
         start, wanted = [None] * (len(links) - len(flickers)), [_UNCHANGED] * len(links)
@@ -55,18 +45,6 @@ class Broad:
         self._whole, self._regional = whole_pasts[done - 1], regional_pasts[done - 1]
         self._history = (self._history + flickers[: done - len(start)])[-HISTORY:]
         return [one + other for one, other in zip(everywhere, here, strict=True)]
-
-    def _holding(self, links: Sequence[Link | None], looks: Sequence[Pixels | None], done: int) -> list[Pixels]:
-        wanted = [_FREE if look is None else Belief(look.astype(np.float32), _HELD) for look in looks]
-        corrections, pasts = solve(wanted, [link and rigid(link) for link in links], self._keyed)
-        self._keyed = pasts[done - 1]
-        return corrections
-
-
-def rigid(link: Link) -> Spring:
-    """The tie that a key frame uses, which lets no flicker through however slow."""
-    step, flicker = link
-    return Spring(flicker.whole.tone + flicker.regional.tone, np.ones_like(step.agreement), step.grid_flows)
 
 
 def correct(planes: Pixels, correction: Pixels) -> None:

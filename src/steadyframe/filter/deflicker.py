@@ -4,11 +4,10 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from steadyframe.errors import SteadyframeError, option, require
-from steadyframe.filter.frames import Form, check_pair, kind_for, read_source
-from steadyframe.filter.keys import UNCHANGED, check_keyable
+from steadyframe.filter.frames import Form, check_pair, check_range, is_finite, kind_for, read_source
+from steadyframe.filter.holding import ITS_OWN
+from steadyframe.filter.keys import check_keyable
 from steadyframe.filter.scene import Scene, scene_of, step_between
 from steadyframe.filter.schedule import Schedule
 from steadyframe.filter.shot import Shot
@@ -21,6 +20,7 @@ from steadyframe.kinds.kind import Kind
 class Deflicker:
     """Steadies frames as they come.
 
+    >>> import numpy as np
     >>> live = Deflicker(kind="matte", lookahead=0)
     >>> source, matte = np.zeros((36, 64, 3), np.uint8), np.ones((36, 64), np.float32)
     >>> [frame.shape for frame in live.push(source, matte)], live.flush()
@@ -48,7 +48,7 @@ class Deflicker:
         require(lookahead in range(MOST_LOOKAHEAD + 1), "lookahead", lookahead, f"a whole number to {MOST_LOOKAHEAD}")
         self._kind, self._linear_source, self._looks = kind, linear_source, looks or {}
         self._schedule = Schedule(strength_of(smooth), int(lookahead))
-        self._index = start
+        self._is_named, self._index = isinstance(kind, str), start
         self._shots: deque[Shot] = deque()
         self._forms: deque[Form] = deque()
         self._scene: Scene | None = None
@@ -71,12 +71,14 @@ class Deflicker:
             return [processed]
         form, values = Form.of(processed)
         kind = self._kind if isinstance(self._kind, Kind) else kind_for(self._kind, [values])
+        if self._is_named:
+            check_range(values, kind)
         output, pixels = form.read(values, kind), read_source(source, linear=self._linear_source)
         shapes = check_pair(pixels, output, self._shapes)
         parts = kind.to_planes(output)
         if key:
             check_keyable(kind, parts[0], option("key", True))
-        if not np.isfinite(output.sum(dtype=np.float32)) and not all(np.isfinite(one.values).all() for one in parts):
+        if not all(map(is_finite, [pixels, *(part.values for part in parts)])):
             raise SteadyframeError(f"Frame {self._index} holds NaN or infinity. Replace those values first.")
 
         scene = scene_of(pixels, parts[0].values, linear=self._linear_source)
@@ -84,7 +86,7 @@ class Deflicker:
         if step is None:
             natures = [part.nature for part in parts]
             self._shots.append(Shot(natures, self._schedule, self._index, has_source=pixels is not None))
-        self._shots[-1].add(parts, scene, step, UNCHANGED if key else self._looks.get(self._index))
+        self._shots[-1].add(parts, scene, step, ITS_OWN if key else self._looks.get(self._index))
         self._forms.append(form)
         self._kind, self._scene, self._shapes, self._index = kind, scene, shapes, self._index + 1
         return [self._take()] if len(self._forms) > self.delay else []

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyframe.filter.maths import Matrix, energy, frame_mean, half_at, mixed, size_of, variance
+from steadyframe.filter.maths import energy, frame_mean, grey, half_at, size_of, variance
+from steadyframe.filter.response import Evidence, Response, respond
 from steadyframe.filter.scene import Step
 from steadyframe.image.flow import pull
 from steadyframe.image.pixels import Pixels, blurred, resized
 
 Average = Callable[[Pixels], Pixels]
 
-_MEMORY = 0.8
-_RIDGE = 0.017
 _REGION_SIGMA = 1.0
 _BLIND_REGION_SIGMA = 2.0
 _UNFORESEEN = 0.35
 """The share of the response to a real change that one matrix may get wrong."""
 _SCATTER = 0.05
+_WHOLE_SCATTER = 0.003
 _LEAST_DOUBT = 4e-6
 _LOCAL_RIDGE = 0.3
 
@@ -33,6 +33,8 @@ class Shift(NamedTuple):
     """The square of what it does to the picture."""
     doubt: Pixels
     """The square of how wrong that may be."""
+    real: Pixels
+    """The change in brightness that may be real: the source's or, if there is none, this one's own."""
 
 
 @dataclass(frozen=True)
@@ -40,19 +42,8 @@ class Flicker:
     whole: Shift
     regional: Shift
     """What is left after `whole`."""
-    brightening: float
-    """The mean of what `whole` adds."""
-    response: Matrix
-    """(C, 3): how the output follows a change in the source."""
+    response: Response | None
     variance: float
-
-
-class Evidence(NamedTuple):
-    """Fading sums over the steps so far. Over several, flicker averages out and the response to the source stays."""
-
-    gram: Matrix | float = 0.0
-    cross: Matrix | float = 0.0
-    energy: float = 0.0
 
 
 def find_flicker(earlier: Pixels, later: Pixels, step: Step, known: Evidence | None) -> tuple[Flicker, Evidence | None]:
@@ -63,11 +54,10 @@ def find_flicker(earlier: Pixels, later: Pixels, step: Step, known: Evidence | N
         after - before,
         (after + before) / np.float32(2),
     )  # fitted to either end, noise would pass for a gain
-    spread, response = variance(level), np.zeros((level.shape[2], 3))
-    leverage = spread / step.variance
+    spread, response = variance(level), None
     if known is not None:
-        response, known = _respond(known, step, change, leverage)
-        change -= mixed(step.change, response)
+        response, known = respond(known, step, level, change)
+        change -= response.expected
 
     # Where the output's own edges do not line up, the flow is wrong, whatever the source says.
     rough = blurred(energy(change - blurred(change, 1)), 0.7)
@@ -84,30 +74,22 @@ def find_flicker(earlier: Pixels, later: Pixels, step: Step, known: Evidence | N
         regional, here = _fit_tone(change, level, weights, region_mean, _LOCAL_RIDGE * spread)
 
     seen, seen_here = frame_mean(weights) + 1e-3, region_mean(weights) + 1e-3
-    doubt = 0.003 * frame_mean(weights * energy(change)) + _LEAST_DOUBT / 10 * spread
+    doubt = _WHOLE_SCATTER * frame_mean(weights * energy(change)) + _LEAST_DOUBT / 10 * spread
     doubt_here = _SCATTER * region_mean(weights * energy(change - here)) / seen_here + _LEAST_DOUBT * spread
+    real, real_here = frame_mean(everywhere), here
     if known is not None:
-        relit = _fit_tone(step.change, step.level, weights, frame_mean, 1e-6)[1]
-        doubt += _UNFORESEEN**2 * leverage * frame_mean(energy(relit))
-        doubt_here += _UNFORESEEN**2 * leverage * energy(region_mean(weights * step.change) / seen_here)
+        relit = step.change * np.float32((spread / step.variance) ** 0.5)
+        relit_here = region_mean(weights * relit) / seen_here
+        relit = _fit_tone(relit, step.level, weights, frame_mean, 1e-6)[1]
+        doubt += _UNFORESEEN**2 * frame_mean(energy(relit))
+        doubt_here += _UNFORESEEN**2 * energy(relit_here)
+        real, real_here = frame_mean(grey(relit)), grey(relit_here)
     return Flicker(
-        Shift(whole, frame_mean(energy(everywhere)), doubt / np.square(seen)),
-        Shift(regional, region_mean(energy(here)), doubt_here / seen_here),
-        float(everywhere.mean()),
+        Shift(whole, frame_mean(energy(everywhere)), doubt / np.square(seen), real),
+        Shift(regional, region_mean(energy(here)), doubt_here / seen_here, real_here),
         response,
         spread,
     ), known
-
-
-def _respond(known: Evidence, step: Step, change: Pixels, leverage: float) -> tuple[Matrix, Evidence]:
-    """Ridge regression. The ridge stops a faint change in the source from explaining a large one in the output."""
-    causes, effects = step.change.reshape(-1, 3), change.reshape(-1, change.shape[2])
-    weighted = (step.change * step.agreement).reshape(-1, 3).T
-    gram = _MEMORY * known.gram + (weighted @ causes).astype(np.float64)
-    cross = _MEMORY * known.cross + (weighted @ effects).astype(np.float64)
-    total = _MEMORY * known.energy + float(np.sum(step.agreement * energy(change)))
-    ridge = _RIDGE * total / leverage + 1e-3 * np.trace(gram) + 1e-9
-    return np.linalg.solve(gram + ridge * np.eye(3), cross).T.astype(np.float64), Evidence(gram, cross, total)
 
 
 def _fit_tone(change: Pixels, level: Pixels, weights: Pixels, average: Average, ridge: float) -> tuple[Pixels, Pixels]:

@@ -1,8 +1,10 @@
 """The caller's arrays and tensors, as the filter's pixels and back."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -58,9 +60,15 @@ def kind_for(name: str | None, frames: Sequence[Values], sources: Sequence[Pixel
     usual = KINDS[name or "picture"]()
     outputs = [_floats(frame, raw=usual.raw) for frame in frames]
     seen = Evidence(outputs, sources, LINEAR if usual.linear else "0..1")
-    if not (usual.raw or usual.linear) and (name or seen.channels == 3) and not _is_logits(seen, usual):
-        _check_range(seen.values, "A processed frame", f"Scale them, or pass another {option('kind')}.")
+    if (name or seen.channels == 3) and not _is_logits(seen, usual):
+        for frame in frames:
+            check_range(frame, usual)
     return find_kind(seen, name)
+
+
+def check_range(values: Values, kind: Kind) -> None:
+    if values.dtype.kind != "u" and not (kind.raw or kind.linear):
+        _check_range(values[::16], "A processed frame", f"Scale them, or pass another {option('kind')}.")
 
 
 def read_source(frame: Any, *, linear: bool) -> Pixels | None:
@@ -88,12 +96,16 @@ def check_pair(source: Pixels | None, output: Pixels, usual: tuple[object, ...] 
     return shapes
 
 
+def is_finite(pixels: Pixels | None) -> bool:
+    return pixels is None or math.isfinite(cv2.norm(pixels.reshape(len(pixels), -1), cv2.NORM_L1))
+
+
 def _is_logits(seen: Evidence, usual: Kind) -> bool:
     return not usual.has_look and (seen.channels == 2 or seen.values.min() < -1.5)
 
 
-def _check_range(values: Pixels, what: str, fix: str) -> None:
-    if not -1 < values.min() <= values.max() < 3:
+def _check_range(values: Values, what: str, fix: str) -> None:
+    if values.min() < -3 or values.max() > 4:  # models overshoot a little
         raise SteadyframeError(f"{what} runs from {values.min():.3g} to {values.max():.3g}, not 0 to 1. {fix}")
 
 

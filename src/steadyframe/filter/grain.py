@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from steadyframe.filter.flicker import Flicker
-from steadyframe.filter.maths import energy, frame_mean, mixed, size_of
+from steadyframe.filter.maths import energy, mixed, size_of
+from steadyframe.filter.response import Response
 from steadyframe.filter.scene import Bytes, Step
 from steadyframe.image.flow import pixel_grid
 from steadyframe.image.pixels import Pixels, blurred, resized
@@ -21,30 +22,22 @@ class Grain(NamedTuple):
     """The output's change that is neither the source's doing nor a change of tone."""
     inherited: Pixels
     """The source's own change. It holds the flow's errors, which would otherwise pass for flicker."""
-    invented: float
-    """The share of the output's contrast that is no mix of the source's colours: little for an upscaler."""
+    response: Response
 
 
 def find_grain(outputs: tuple[Pixels, Pixels], sources: tuple[Bytes, Bytes], step: Step, flicker: Flicker) -> Grain:
+    assert flicker.response
     flow = step.grid_flows[0]
     (before, after), (source_before, source_after) = _sampled(*outputs, flow), _sampled(*sources, flow)
     source_change = (source_after - source_before) / 255
     gain, offset = np.split(flicker.whole.tone + flicker.regional.tone, 2, axis=2)
-    change = after - before - mixed(source_change, flicker.response) - gain * (after + before) / 2 - offset
+    change = after - before - mixed(source_change, flicker.response.slope) - gain * (after + before) / 2 - offset
     size = (max(1, flow.shape[1] // _POOLED), max(1, flow.shape[0] // _POOLED))
     totals = blurred(
         resized(np.dstack([energy(change), energy(source_change), 1 + 0 * gain[..., 0]]) * step.agreement, size), 1.5
     )
     means = totals[..., :2] / (totals[..., 2:] + 1e-3)
-    return Grain(
-        means[..., :1], means[..., 1:] * np.float32(flicker.variance / step.variance), _invented(after, source_after)
-    )
-
-
-def _invented(output: Pixels, source: Pixels) -> float:
-    effects, causes = ((one - frame_mean(one))[::2, ::2].reshape(-1, one.shape[2]) for one in (output, source))
-    fitted = causes @ np.linalg.lstsq(causes, effects)[0]
-    return float(np.square(effects - fitted).sum() / (np.square(effects).sum() + 1e-9))
+    return Grain(means[..., :1], means[..., 1:] * np.float32(flicker.variance / step.variance), flicker.response)
 
 
 def _sampled(earlier: Pixels | Bytes, later: Pixels | Bytes, flow: Pixels) -> tuple[Pixels, Pixels]:

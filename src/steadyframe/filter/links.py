@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from steadyframe.filter.broad import Link
-from steadyframe.filter.flicker import Evidence, find_flicker
+from steadyframe.filter.flicker import find_flicker
 from steadyframe.filter.maths import size_of
+from steadyframe.filter.response import Evidence
 from steadyframe.filter.scene import Scene, Step
 from steadyframe.image.pixels import Pixels, resized
 

@@ -14,10 +14,13 @@ def mixed(pixels: Pixels, matrix: Matrix) -> Pixels:
     return np.atleast_3d(np.asarray(cv2.transform(pixels, matrix)))
 
 
+def grey(pixels: Pixels) -> Pixels:
+    """(H, W, 1): the mean of the channels."""
+    return mixed(pixels, np.full((1, pixels.shape[2]), 1 / pixels.shape[2]))
+
+
 def energy(pixels: Pixels) -> Pixels:
-    """(H, W, 1): the mean square of the channels."""
-    channels = pixels.shape[2]
-    return mixed(pixels * pixels, np.full((1, channels), 1 / channels))
+    return grey(pixels * pixels)
 
 
 def frame_mean(pixels: Pixels) -> Pixels:

@@ -26,7 +26,7 @@ def pack(pixels: Pixels, low: float, high: float) -> Packed:
 
 
 def extremes(pixels: Pixels) -> tuple[float, float]:
-    return float(pixels.min()), float(pixels.max())
+    return cv2.minMaxLoc(pixels.reshape(len(pixels), -1))[:2]
 
 
 def _scaled(values: NDArray[np.uint16] | Pixels, gain: float, offset: float, depth: int) -> Pixels:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadyframe.filter.broad import HISTORY
+from steadyframe.filter.holding import LOOK_STRIDE
 from steadyframe.filter.springs import MOST_STIFFNESS
 from steadyframe.image.pixels import Pixels
 
-LOOK_STRIDE = 32
-"""A key frame's look is handed to the filter at every so many frames."""
 _MOST_IN_BLOCK = 7
 _MOST_FINE_LOOKAHEAD = 3
 _DECAYS = 3.5

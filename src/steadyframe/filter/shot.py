@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from steadyframe.filter.holding import Holder
 from steadyframe.filter.scene import Scene, Step
 from steadyframe.filter.schedule import Schedule
 from steadyframe.filter.tones import Tones
@@ -16,6 +17,7 @@ class Shot:
             Votes(schedule) if nature is Nature.VOTES else Tones(nature, schedule, has_source=has_source)
             for nature in natures
         ]
+        self._holder = Holder()
         self._size, self._next, self._end = schedule.block, start, start
         self._blocks: list[Iterator[Planes]] = []
         self._block_end = start
@@ -25,14 +27,17 @@ class Shot:
         return self._end - self._next
 
     def add(self, parts: Sequence[Planes], scene: Scene, step: Step | None, look: Pixels | None) -> None:
-        for track, planes in zip(self._tracks, parts, strict=True):
-            track.add(planes, scene, step, look)
+        held = parts[0]._replace(values=self._holder.held(parts[0], scene, step, self._end, look))
+        for track, planes in zip(self._tracks, [held, *parts[1:]], strict=True):
+            track.add(planes, scene, step)
         self._end += 1
 
     def take(self) -> list[Planes]:
         """The oldest waiting frame. Blocks end at the same frames of the clip wherever the filter was started."""
         if self._next == self._block_end:
             self._block_end = min(self._end, (self._next // self._size + 1) * self._size)
-            self._blocks = [track.take(self._block_end - self._next) for track in self._tracks]
+            self._blocks = [
+                track.take(self._block_end - self._next, keyed=self._holder.is_holding) for track in self._tracks
+            ]
         self._next += 1
         return [next(block) for block in self._blocks]

@@ -29,6 +29,9 @@ _MOST_TOLERANCE = 0.16
 _EDGE = 3.0
 _STIFFNESS_FOR_NOISE = 4.0
 _INVENTED = (0.1, 0.3)
+_INHERITED = 2.0
+_UNDER_A_KEY = 0.02
+"""The broad stage then only hides the steps between looks. Any more would pull the key toward its neighbours."""
 _RECENT = 4
 
 
@@ -39,7 +42,6 @@ class _Waiting:
     source: Bytes | None
     link: Link | None
     grain: Grain | None
-    look: Pixels | None
     correction: Pixels | None = None
 
     def corrected(self) -> Pixels:
@@ -54,7 +56,7 @@ class Tones:
 
     def __init__(self, nature: Nature, schedule: Schedule, *, has_source: bool) -> None:
         self._nature, self._schedule = nature, schedule
-        self._linker, self._broad = Linker(has_source), Broad(schedule.strength, has_source)
+        self._linker, self._broad = Linker(has_source), Broad(has_source)
         self._detail = Detail()
         self._waiting: list[_Waiting] = []
         self._recent: deque[tuple[Link, Grain]] = deque(maxlen=_RECENT)
@@ -62,31 +64,29 @@ class Tones:
         self._newest: tuple[Packed, Bytes | None] | None = None
         self._last: tuple[Pixels, Bytes] | None = None
 
-    def add(self, planes: Planes, scene: Scene, step: Step | None, look: Pixels | None) -> None:
+    def add(self, planes: Planes, scene: Scene, step: Step | None) -> None:
         values, grain = planes.values, None
         link, span = self._linker.add(values, scene, step), extremes(values)
         if link and scene.full is not None and self._newest and self._newest[1] is not None:
             grain = find_grain((self._newest[0].unpacked(), values), (self._newest[1], scene.full), *link)
         # Depth keeps every digit. Having one channel, it is small as it is.
         packed = pack(values, *span) if self._nature is Nature.TEXTURE else Packed(values.copy(), 1, 0)
-        self._waiting.append(_Waiting(packed, span, scene.full, link, grain, look))
+        self._waiting.append(_Waiting(packed, span, scene.full, link, grain))
         self._newest = packed, scene.full
         self._extremes.append(span)
 
-    def take(self, count: int) -> Iterator[Planes]:
+    def take(self, count: int, *, keyed: bool) -> Iterator[Planes]:
         """The next `count` frames. The work is done as they are asked for."""
-        self._correct(count)
+        self._correct(count, self._schedule.strength * (_UNDER_A_KEY if keyed else 1))
         frames, self._waiting = self._waiting[: count + self._schedule.fine_lookahead], self._waiting[count:]
-        # Nothing may overshoot, unless a key asks for values that the frames nearby do not have.
+        # Nothing may overshoot the frames nearby.
         low, high = min(span[0] for span in self._extremes), max(span[1] for span in self._extremes)
         for values in self._refined(frames, count):
-            yield Planes(values if self._broad.is_keyed else values.clip(low, high), self._nature)
+            yield Planes(values.clip(low, high, out=values), self._nature)
 
-    def _correct(self, count: int) -> None:
-        links, looks = [frame.link for frame in self._waiting], [frame.look for frame in self._waiting]
-        for index, (frame, new) in enumerate(
-            zip(self._waiting, self._broad.corrections(links, looks, count), strict=True)
-        ):
+    def _correct(self, count: int, strength: float) -> None:
+        corrections = self._broad.corrections([frame.link for frame in self._waiting], count, strength)
+        for index, (frame, new) in enumerate(zip(self._waiting, corrections, strict=True)):
             # What was learnt since the last block comes in gradually, so that no step shows between blocks.
             old = new if frame.correction is None else frame.correction
             frame.correction = old + min(1, (index + 1) / count) * (new - old)
@@ -103,7 +103,7 @@ class Tones:
     def _averaging(self, known: Sequence[tuple[Link, Grain]]) -> Averaging | None:
         """None where there is too little fine flicker to be worth the work."""
         unexplained, inherited = np.mean([grain[:2] for _, grain in known], axis=0)
-        excess = (unexplained - inherited).clip(0)
+        excess = (unexplained - _INHERITED * inherited).clip(0)
         variance = float(np.mean([flicker.variance for (_, flicker), _ in known]))
         most = _STIFFNESS_FOR_NOISE + _redrawn(known) * (_MOST_STIFFNESS - _STIFFNESS_FOR_NOISE)
         stiffness = np.minimum(_STIFFNESS * excess / (inherited + _LEAST_CHANGE * variance), most)
@@ -123,7 +123,7 @@ class Tones:
         self, frames: list[_Waiting], count: int, how: Averaging, known: Sequence[tuple[Link, Grain]]
     ) -> Iterator[Pixels]:
         """Only what the source does not explain is averaged, so the source's own detail and changes stay."""
-        response = np.mean([flicker.response for (_, flicker), _ in known], axis=0)
+        response = np.mean([grain.response.slope for _, grain in known], axis=0)
         size, contrasts = size_of(frames[0].planes.codes), list[float]()
 
         def explained(source: Bytes) -> Pixels:
@@ -145,11 +145,11 @@ class Tones:
         for index, (stop, rest) in enumerate(zip(stops, results, strict=False)):
             planes = explained(stop.source)
             planes += rest
-            self._last = planes, stop.source
+            self._last = (planes.copy(), stop.source) if index == count - 1 else None
             yield self._detail.restored(planes, contrasts[index], share)
 
 
 def _redrawn(known: Sequence[tuple[Link, Grain]]) -> float:
     """1 for a model that draws its own picture, whose texture is its look. 0 for one that passes the source through,
     whose fine flicker is only noise on top of real detail."""
-    return float(np.interp(np.mean([grain.invented for _, grain in known]), _INVENTED, (0, 1)))
+    return float(np.interp(np.mean([grain.response.invented for _, grain in known]), _INVENTED, (0, 1)))

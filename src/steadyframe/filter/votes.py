@@ -14,8 +14,10 @@ from steadyframe.filter.schedule import Schedule
 from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.planes import Nature, Planes
 
-_STIFFNESS = 4.0
+_STIFFNESS = 5.0
 _TOLERANCE = 0.06
+_SURE = 0.25
+_BACKED = 16.0
 _FORGOTTEN = 0.01
 
 
@@ -35,12 +37,12 @@ class Votes:
         self._last: tuple[Planes, Bytes] | None = None
         self._guide_shape = (1, 1)
 
-    def add(self, planes: Planes, scene: Scene, step: Step | None, look: Pixels | None) -> None:
+    def add(self, planes: Planes, scene: Scene, step: Step | None) -> None:
         source = cv2.convertScaleAbs(scene.guide, alpha=255) if scene.full is None else scene.full
         self._waiting.append(_Waiting(pack(planes.values, 0, 1), planes.labels, np.asarray(source, np.uint8), step))
         self._guide_shape = scene.guide.shape[:2]
 
-    def take(self, count: int) -> Iterator[Planes]:
+    def take(self, count: int, *, keyed: bool) -> Iterator[Planes]:
         frames, self._waiting = self._waiting[: count + self._schedule.fine_lookahead], self._waiting[count:]
         in_view = {label for frame in frames for label in frame.labels}
         labels = tuple(sorted(in_view | (_remembered(self._last[0]) if self._last else set())))
@@ -52,9 +54,17 @@ class Votes:
         stiffness = self._schedule.fine_stiffness(np.full((*self._guide_shape, 1), _STIFFNESS, np.float32))
         before = self._last and (_for_labels(self._last[0].values, self._last[0].labels, labels), self._last[1])
         results = average(stops, count, Averaging(stiffness, _TOLERANCE, cv2.INTER_LINEAR), before)
-        for stop, values in zip(stops, results, strict=False):
-            self._last = Planes(values, Nature.VOTES, labels), stop.source
-            yield self._last[0]
+        for frame, values in zip(frames, results, strict=False):
+            self._last = Planes(values, Nature.VOTES, labels), frame.source
+            yield self._last[0] if labels else Planes(_kept_sure(values, frame.votes.unpacked()), Nature.VOTES)
+
+
+def _kept_sure(averaged: Pixels, own: Pixels) -> Pixels:
+    """Solid stays solid and empty stays empty, unless the neighbours come near to outvoting the frame."""
+    lean, own = averaged - 0.5, own - 0.5
+    sureness = ((np.abs(own) - _SURE) / (0.5 - _SURE)).clip(0)
+    backing = (lean * own * _BACKED).clip(0, 1)
+    return averaged + sureness * backing * (own - lean) * (np.abs(own) > np.abs(lean))
 
 
 def _remembered(planes: Planes) -> set[int]:

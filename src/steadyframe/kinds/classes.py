@@ -145,7 +145,9 @@ class Classes(Kind):
 
     def true_output(self, file: Layers, bits: int) -> Pixels:
         return (
-            np.round(file.pixels[..., :1] * (1 if bits > 16 else 2**bits - 1)) if file.labels is None else file.labels
+            (file.pixels[..., :1] * np.float32(1 if bits > 16 else 2**bits - 1)).round()
+            if file.labels is None
+            else file.labels
         )
 
     def shown(self, output: Pixels) -> Layers:

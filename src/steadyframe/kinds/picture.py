@@ -155,7 +155,7 @@ class Picture(Kind):
         return colour.clip(0, 1)
 
     def _colour(self, tones: Pixels) -> Pixels:
-        return tones.clip(0, 1)
+        return tones
 
     def has_alpha(self) -> bool:
         return self.channels == 4

@@ -7,7 +7,7 @@ import numpy as np
 
 from steadyframe.image.pixels import Pixels
 
-_CERTAIN_LOGIT = 5.0
+_CERTAIN_LOGIT = 4.0
 _MARGIN = 1 / (1 + np.exp(_CERTAIN_LOGIT)).item()
 
 
