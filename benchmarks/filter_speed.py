@@ -30,7 +30,7 @@ def main(video: Path, frames: int = 42) -> None:
         for name, source in [("with its source", video), ("with no source", None)]:
             result = sf.deflicker(source, processed, output, force=True)
             print(
-                f"deflicker {name}: {result.frames / result.seconds:.1f} frames a second, {result.seconds / copy:.2f} times a copy's time"
+                f"deflicker {name}: {result.frames / result.seconds:.1f} frames a second, {result.seconds / copy:.2f} copies"
             )
 
 
