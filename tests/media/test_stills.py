@@ -197,7 +197,13 @@ def test_two_sequences_are_never_mixed(tmp_path, names):
 
 
 @pytest.mark.parametrize(
-    "names", ["a.png b.png c.png", "0601_2350.png 0601_2355.png 0602_0000.png 0602_0005.png", "1.png 2.JPG 3.png"]
+    "names",
+    [
+        "a.png b.png c.png",
+        "0601_2350.png 0601_2355.png 0602_0000.png 0602_0005.png",
+        "1.png 2.JPG 3.png",
+        "1_af.png 2_af.png 3_c.png 4_c.png",
+    ],
 )
 def test_other_names_are_one_clip(tmp_path, names):
     assert [path.name for path in open_clip(folder_of(tmp_path / "in", names)).paths] == names.split()

@@ -136,7 +136,7 @@ def test_a_clock_that_restarts_or_leaps_keeps_the_sound_in_step(tmp_path, suffix
     [
         ("in.mp4", "", ".mp4"),
         ("in.mp4", "", ".mkv"),
-        ("in.mkv", "-c:a flac", ".webm"),
+        ("in.mkv", "-c:a flac -frame_size 32768", ".webm"),
         ("in.ts", "-c:v libx264", ".mov"),
         ("in.avi", "-c:v ffv1 -c:a pcm_s24le", ".mov"),
     ],

@@ -29,6 +29,13 @@ def test_clips_that_do_not_match_are_refused_with_the_figures(tmp_path, frames, 
         sf.deflicker(*paired(tmp_path, frames))
 
 
+def test_an_offset_is_found_behind_a_black_opening(tmp_path):
+    frames = np.concatenate([0 * FRAMES[:14], FRAMES])
+    clips = write_frames(tmp_path / "source", frames[:-2]), write_frames(tmp_path / "processed", frames[2:])
+    with pytest.raises(sf.SteadyframeError, match="an offset of 2"):
+        sf.deflicker(*clips, tmp_path / "out")
+
+
 def test_a_few_frames_fewer_at_the_end_are_left_out(tmp_path):
     with pytest.warns(sf.SteadyframeWarning, match="The last 3 are left out"):
         sf.deflicker(*paired(tmp_path, FRAMES[:21]), smooth=0)

@@ -53,7 +53,9 @@ class OtherTracks:
 
 def _carrier(track: Stream, output: OutputContainer, excerpt: Excerpt, encoder: str | None) -> _Carrier:
     if isinstance(track, av.AudioStream):
-        return TranscodedSound(track, output, encoder) if encoder else CopiedSound(track, output, excerpt.length_s)
+        if encoder:
+            return TranscodedSound(track, output, excerpt.length_s, encoder)
+        return CopiedSound(track, output, excerpt.length_s)
     if isinstance(track, SubtitleStream):
         return Subtitles(track, output, excerpt.length_s, encoder)
     return _Cover(track, output)

@@ -3,6 +3,7 @@
 import itertools
 import re
 import statistics
+from collections import Counter
 from collections.abc import Callable, Hashable
 from pathlib import Path
 
@@ -16,8 +17,10 @@ def sequences_in(paths: list[Path]) -> list[list[Path]]:
     >>> [len(sequence) for sequence in sequences_in([Path(name) for name in names.split()])]
     [2, 2, 1]
     """
-    stems = len({path.stem for path in paths})
-    by_suffix = stems < len(paths)  # as where a camera saves each frame twice
+    openings = [re.match(r"(\D*)(\d+)", path.stem) for path in paths]
+    if len({one[1] for one in openings if one}) == 1 and len({int(one[2]) for one in openings if one}) == len(paths):
+        return [paths]  # the first number counts them, whatever follows it
+    by_suffix = len({path.stem for path in paths}) < len(paths)  # as where a camera saves each frame twice
     alike = _grouped(paths, lambda path: (re.sub(r"\d+", "#", path.stem.casefold()), by_suffix and path.suffix))
     return [take for group in alike for take in _takes(group)]
 
@@ -26,6 +29,8 @@ def one_sequence(folder: Path, paths: list[Path]) -> list[Path]:
     """The clip in a folder. Gaps and strays are named."""
     sequences = [sequence for sequence in sequences_in(paths) if len(sequence) > 1]
     if 2 * sum(map(len, sequences)) <= len(paths):  # the names follow no pattern
+        if twins := [stem for stem, count in Counter(path.stem for path in paths).items() if count > 1]:
+            raise SteadyframeError(f"{folder} holds {some(twins)} in two formats. Keep one of each.")
         return paths
     if len(sequences) > 1:
         spans = some(f"{sequence[0].name} to {sequence[-1].name}" for sequence in sequences)

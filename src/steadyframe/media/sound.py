@@ -1,5 +1,6 @@
 """Sound tracks: copied, transcoded, and checked for damage."""
 
+import math
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import cast
@@ -12,6 +13,8 @@ from steadyframe.media.containers import Packet
 _TRANSCODED_RATE = 48_000
 _BITS_PER_CHANNEL = 96_000
 _MOST_CHANNELS = 8
+_PIECE = 480
+"""Samples. Transcoded sound is cut to this, however long its packets were."""
 _PLAIN_PCM = ("pcm_s", "pcm_u", "pcm_f", "pcm_alaw", "pcm_mulaw")
 
 Packets = Iterator[Packet]
@@ -56,12 +59,13 @@ class CopiedSound:
 class TranscodedSound:
     """One unbroken run of samples from zero: holes become silence, and a change of layout or rate is converted."""
 
-    def __init__(self, track: av.AudioStream, output: OutputContainer, encoder: str) -> None:
+    def __init__(self, track: av.AudioStream, output: OutputContainer, length_s: Fraction | None, encoder: str) -> None:
         layout = _usual_layout(track) if track.channels <= _MOST_CHANNELS else av.AudioLayout("stereo")
         stream = output.add_stream(encoder, _TRANSCODED_RATE, layout=layout)
         self.stream = cast(av.AudioStream, stream)
         self.stream.codec_context.bit_rate = _BITS_PER_CHANNEL * layout.nb_channels
         self._resampler, self._form, self._samples = av.AudioResampler(), ("", "", 0), 0
+        self._stop = math.inf if length_s is None else length_s * _TRANSCODED_RATE
 
     def convert(self, packet: Packet | None) -> Packets:
         if packet is None:
@@ -75,12 +79,14 @@ class TranscodedSound:
                 in_step = {"async": "1", "min_hard_comp": "0.02", "first_pts": str(first)}
                 self._form = form
                 self._resampler = av.AudioResampler(
-                    self.stream.format, self.stream.layout, _TRANSCODED_RATE, options=in_step
+                    self.stream.format, self.stream.layout, _TRANSCODED_RATE, _PIECE, in_step
                 )
             yield from self._encode(sound)
 
     def _encode(self, sound: av.AudioFrame | None) -> Packets:
         for resampled in self._resampler.resample(sound):
+            if self._samples >= self._stop:
+                return
             resampled.time_base, resampled.pts = Fraction(1, _TRANSCODED_RATE), self._samples
             self._samples += resampled.samples
             yield from self.stream.encode(resampled)

@@ -1,6 +1,7 @@
 """The options that say what part of a clip is rendered, how, and where to. They are checked without torch."""
 
 import bisect
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from steadyframe.media.clips import check_clip
 from steadyframe.media.encoding import check_encoding
 from steadyframe.media.times import Time, clock, seconds_in
 from steadyframe.render.work_folder import work_folder_for
-from steadyframe.storage import check_output
+from steadyframe.storage import check_output, write_errors
 
 _MOST_HEIGHT = 16_384
 
@@ -49,12 +50,15 @@ class Delivery:
         if self.cluster.is_shared and PIPE in (self.output, *clips):
             named = option("workers" if self.workers else "scheduler")
             raise SteadyframeError(f"A pipe carries its frames in order, so it cannot be shared. Leave out {named}.")
+        if self.output == PIPE and os.isatty(1):
+            raise SteadyframeError("Standard output is a terminal. Pipe it into a program such as ffmpeg.")
         self.check_output(clips)
 
     def check_output(self, inputs: Iterable[Path] = ()) -> None:
         """With a work folder there, whether the output is in the way is settled once that folder is claimed."""
         if self.output != PIPE:
-            force = self.force or work_folder_for(self.output).path.is_dir()
+            with write_errors(self.output):
+                force = self.force or work_folder_for(self.output).path.is_dir()
             check_output(self.output, force=force, inputs=inputs, folder=self.to_folder)
 
     def frames_of(self, clip: Source, count: int) -> range:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,8 @@ class FolderOutput:
     job: Job
 
     def rehearse(self, frames: range, drafts: Path) -> None:
+        if self.path.is_dir():
+            tempfile.TemporaryFile(dir=self.path).close()
         if self.job.clock.info.sound:
             name = self.job.clock.info.path.name
             warn(f"A folder of frames cannot hold the sound of {name}. Write a video to keep it.")

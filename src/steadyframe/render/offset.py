@@ -18,30 +18,34 @@ _CONVINCING = 0.5
 
 
 def check_in_step(source: Clip, processed: Clip, *, to_the_end: bool) -> None:
-    """Looks at the opening and, since a frame may have been lost on the way, at the end."""
+    """Looks at the opening, or at the middle if that is black or still. A frame may also have been lost on the way,
+    which shows at the end."""
     lengths = source.info.frames, processed.info.frames
     reach = min(abs(lengths[0] - lengths[1]) + _LEAST_SEARCHED, _MOST_SEARCHED)
-    for start in {0, max(0, min(lengths) - _COMPARED - 1) if to_the_end else 0}:
-        if offset := _offset_at(source, processed, start, reach):
-            raise SteadyframeError(
-                f"Frame {max(start, -offset)} of {processed.info.path} ({lengths[1]} frames) shows frame "
-                f"{max(start, -offset) + offset} of the source {source.info.path} ({lengths[0]} frames): an offset of "
-                f"{offset}. Trim them to match, frame for frame."
-            )
+    last = max(0, min(lengths) - _COMPARED - 1)
+    for starts in ([0, last // 2], [last] if to_the_end else []):
+        for start in starts:
+            if offset := _offset_at(source, processed, start, reach):
+                shown = max(start, -offset)
+                raise SteadyframeError(
+                    f"Frame {shown} of {processed.info.path} ({lengths[1]} frames) shows frame {shown + offset} of the "
+                    f"source {source.info.path} ({lengths[0]} frames): an offset of {offset}. Trim them to match."
+                )
+            if offset == 0:
+                break
 
 
-def _offset_at(source: Clip, processed: Clip, start: int, reach: int) -> int:
-    """0 unless the evidence is clear: a model may redraw a picture past recognition."""
+def _offset_at(source: Clip, processed: Clip, start: int, reach: int) -> int | None:
+    """None if nothing shows it: a model may redraw a picture past recognition."""
     # At the opening there is nothing earlier in the source to try, so more of the processed clip is read.
     first, count = max(0, start - reach), _COMPARED + max(0, reach - start)
     before, after = _changes(source, first, start - first + _COMPARED + reach), _changes(processed, start, count)
-    if not len(before) or not len(after):
-        return 0
     likeness = np.abs(after @ before.T)
     diagonals = {offset: likeness.diagonal(start - first + offset) for offset in range(-reach, reach + 1)}
-    scores = {offset: one.mean() for offset, one in diagonals.items() if len(one) >= min(_COMPARED // 2, len(after))}
-    best = max(scores, key=scores.__getitem__, default=0)
-    return best if scores.get(best, 0) > max(_CONVINCING, 1 - _CONVINCING * (1 - scores.get(0, 1)) + 0.01) else 0
+    scores = {offset: one.mean() for offset, one in diagonals.items() if len(one) >= _COMPARED // 2}
+    if 0 not in scores or scores[best := max(scores, key=scores.__getitem__)] < _CONVINCING:
+        return None
+    return best if 1 - scores[best] < _CONVINCING * (1 - scores[0]) - 0.01 else 0
 
 
 def _changes(clip: Clip, start: int, count: int) -> Pixels:
