@@ -15,7 +15,7 @@ from steadyframe.kinds.planes import Planes, opacity_as_votes, opacity_of
 if TYPE_CHECKING:
     from torch import Tensor
 
-_MOST_SOFTNESS = 1.5
+_FREE_SOFTNESS, _MOST_SOFTNESS = 1.2, 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +101,11 @@ class Matte(Kind):
             output = output[:, 1:] - output[:, :1] if self.logits else output[:, 1:]
         output = output.mean(1, keepdim=True)
         return output.sigmoid() if self.logits else output.clamp(0, 1)
+
+    def loss_to(self, output: "Tensor", target: "Tensor") -> "Tensor":
+        """A squared error alone is lowest for grey wherever the original is in two minds, so softness costs too."""
+        new, old = ((matte * (1 - matte)).mean() for matte in (output, target))
+        return (output - target).square() + (new - _FREE_SOFTNESS * old).relu()
 
     def to_planes(self, output: Pixels) -> list[Planes]:
         return [opacity_as_votes(self.judged(output))]

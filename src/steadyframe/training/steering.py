@@ -13,7 +13,7 @@ _AIMED_MARGIN, _LEAST_MARGIN = 0.06, 0.02
 """Inside each limit, since a model keeps less on other clips than on the images held out."""
 _MOST_KEPT = 0.97
 """Any training at all costs the rest."""
-_MOST_CHANGED, _MOST_FADED = 0.07, 0.15
+_MOST_CHANGED, _MOST_FADED = 0.07, 0.3
 """Past a limit. A weaker strength undoes fading, but does not bring back what a model has forgotten."""
 _FIRST_CHANCE = 0.25
 """The share of a run that always gets its chance."""
