@@ -1,12 +1,26 @@
-"""The body of a process that is killed during a render. It imports no torch, so that it starts at once."""
+"""Ways to stop a render midway. This imports no torch, so that a process to be killed starts at once."""
 
 import itertools
 import os
 import signal
 import sys
 
+import pytest
+
+import steadyframe as sf
 from steadyframe.render import segments
 from tests.commands import steadyframe
+
+
+def stopped(model, source, output, frame=17, **options):
+    """As by Ctrl-C, once this many frames are done."""
+
+    def on_progress(progress):
+        if progress.note.split()[1] == str(frame):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sf.run(model, source, output, on_progress=on_progress, **options)
 
 
 def die_while(arguments, moment):

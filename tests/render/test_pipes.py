@@ -8,8 +8,8 @@ import steadyframe as sf
 from tests.commands import steadyframe
 from tests.ffmpeg import decode, encode, ffmpeg, needs_ffmpeg, picture_stream
 from tests.footage import panning, psnr, read_frames, write_frames
+from tests.killing import stopped
 from tests.networks import Gain
-from tests.render.test_resuming import stopped
 
 pytestmark = needs_ffmpeg
 

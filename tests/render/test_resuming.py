@@ -1,8 +1,10 @@
 """A render that is stopped, in any way, goes on to the result of one that was not."""
 
+import errno
 import itertools
 import json
 import multiprocessing
+import os
 import random
 import shutil
 import signal
@@ -16,7 +18,7 @@ import steadyframe as sf
 from tests.commands import steadyframe
 from tests.ffmpeg import decode, encode, ffmpeg, needs_ffmpeg, sound, times
 from tests.footage import panning, psnr, read_frames, write_frames, write_image
-from tests.killing import die_while
+from tests.killing import die_while, stopped
 from tests.networks import Aliasing, Gain
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -34,19 +36,6 @@ def film(tmp_path):
     return encode(
         tmp_path / "in.mkv", FRAMES, UNEVEN, "-pix_fmt yuv420p -g 8 -c:a aac", inputs=["-f lavfi -i sine=d=1.5"]
     )
-
-
-def stop_at(frame):
-    def on_progress(progress):
-        if progress.note.split()[1] == str(frame):
-            raise KeyboardInterrupt
-
-    return on_progress
-
-
-def stopped(model, source, output, frame=17, **options):
-    with pytest.raises(KeyboardInterrupt):
-        sf.run(model, source, output, on_progress=stop_at(frame), **options)
 
 
 @needs_ffmpeg
@@ -150,6 +139,29 @@ def test_a_frame_that_fails_is_named_and_once_it_is_mended_the_render_goes_on(tm
         sf.run(Normalizing(), source, tmp_path / "out")
     (source / "003.png").write_bytes(intact)
     assert sf.run(Normalizing(), source, tmp_path / "out").resumed == 10
+
+
+@pytest.mark.parametrize(("failing", "kept"), [(2, 7), (3, 12)], ids=["in a segment", "in the join"])
+def test_a_render_goes_on_after_a_full_disk(tmp_path, monkeypatch, failing, kept):
+    source, files = write_frames(tmp_path / "in", FRAMES[:12]), itertools.count()
+
+    def flush(_):
+        if next(files) == failing:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("steadyframe.render.video_output.flush_to_disk", flush)
+    with pytest.raises(sf.SteadyframeError, match=f"(?s)No space left.*{kept} frames are kept"):
+        sf.run(Gain(), source, tmp_path / "out.mp4")
+    assert sf.run(Gain(), source, tmp_path / "out.mp4").resumed == kept
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out.mp4"]
+
+
+def test_a_newer_work_folder_is_refused_and_left_whole(tmp_path, clip):
+    (record := tmp_path / "out.partial/render.json").parent.mkdir()
+    record.write_text(json.dumps({"format": "steadyframe render", "version": 2}))
+    with pytest.raises(sf.SteadyframeError, match="from a newer steadyframe"):
+        sf.run(Gain(), clip, tmp_path / "out", force=True)
+    assert list(record.parent.iterdir()) == [record]
 
 
 def test_depth_keeps_the_scale_that_the_first_run_found(tmp_path):

@@ -39,8 +39,8 @@ class FolderOutput:
     def gather(self, work: WorkFolder, frames: range, drafts: Path) -> None:
         """The frames are ready as they are."""
 
-    def publish(self, work: WorkFolder, frames: range, *, force: bool) -> None:
-        """File by file, so that whatever else is in the folder stays."""
+    def publish(self, work: WorkFolder, frames: range, *, force: bool) -> bool:
+        """File by file, so that whatever else is in the folder stays. Says whether all are there."""
         waiting = [one.path / self._name(index) for one in work.segments() for index in one.frames]
         moves = {file: self.path / file.name for file in waiting if file.exists()}
         last = self.path / self._name(frames[-1])
@@ -51,6 +51,7 @@ class FolderOutput:
         written = {self._name(index) for index in frames}
         if others := [one.name for one in find_files(self.path, STILL_SUFFIXES, "*") if one.name not in written]:
             warn(f"{self.path} also holds images that are not from this render: {some(others)}.")
+        return all((self.path / name).exists() for name in written)
 
     def _name(self, index: int) -> str:
         return self.job.name_of(index) + frame_suffix(self.job.info)

@@ -24,7 +24,7 @@ from steadyframe.render.segments import SegmentMaker
 from steadyframe.render.sharing import share
 from steadyframe.render.video_output import VideoOutput
 from steadyframe.render.work_folder import WorkFolder, work_folder_for
-from steadyframe.storage import check_output, write_errors
+from steadyframe.storage import write_errors
 
 OnDone = Callable[[int], object]
 
@@ -103,9 +103,6 @@ def _in_segments(job: Job, delivery: Delivery, frames: range, on_done: OnDone) -
         else VideoOutput(path, job, choose_encoding(path, job.info, delivery.codec, delivery.quality))
     )
     with work.claimed() as drafts:
-        # A render goes on whatever was saved into its folder meanwhile, and if the video in its way is its own.
-        goes_on = (stored := work.read()) is not None and (delivery.to_folder or "finished" in stored)
-        check_output(path, force=delivery.force or goes_on, folder=delivery.to_folder)
         record = begin_or_resume(work, job, delivery)
         resumed, kind = record.get("finished") or work.done(), kind_in(record, job.kind)
         with _saying_what_is_kept(work):
@@ -118,8 +115,10 @@ def _in_segments(job: Job, delivery: Delivery, frames: range, on_done: OnDone) -
                     output.gather(work, frames[: record["finished"]], drafts)
                 work.write(record)
             with write_errors(path):
-                output.publish(work, frames[: record["finished"]], force=delivery.force)
+                is_whole = output.publish(work, frames[: record["finished"]], force=delivery.force)
                 work.clear()
+        if not is_whole:
+            raise SteadyframeError(f"{path} was deleted, or some of it, before it was whole. Render it again.")
     return _Outcome(record["finished"], resumed, kind)
 
 

@@ -12,7 +12,7 @@ from steadyframe.media.times import seconds_in
 from steadyframe.render.delivery import Delivery
 from steadyframe.render.job import Job
 from steadyframe.render.work_folder import WorkFolder
-from steadyframe.storage import differences
+from steadyframe.storage import check_output, differences
 
 _SAME_SAMPLE = 0.01
 """Of its largest value. Another device rounds differently."""
@@ -20,17 +20,16 @@ _SAME_SAMPLE = 0.01
 
 def begin_or_resume(work: WorkFolder, job: Job, delivery: Delivery) -> dict[str, Any]:
     """The render's record: the stored one if this is the same render, and a new one if there is none."""
-    options = {name: getattr(delivery, name) for name in ("height", "codec", "quality")}
-    times = {
-        name: None if (t := getattr(delivery, name)) is None else float(seconds_in(t, name))
-        for name in ("start", "end")
-    }
-    settings = (
-        {**job.settings, "kind": job.kind.name, "fps": float(job.info.rate), "length": job.length} | times | options
-    )
+    settings = {**job.settings, "kind": job.kind.name, "fps": float(job.info.rate), "length": job.length}
+    for name, time in (("start", delivery.start), ("end", delivery.end)):
+        settings[name] = None if time is None else float(seconds_in(time, name))
+    settings |= {"height": delivery.height, "codec": delivery.codec, "quality": delivery.quality}
     record = json.loads(json.dumps({"settings": settings, "kind": asdict(job.kind), "sample": job.sample}))
-    stored = work.read()
-    if stored and (work.segments() or ("finished" in stored and delivery.output.exists())):
+    stored, segments = work.read(), work.segments()
+    # A render goes on whatever was saved into its folder meanwhile, and if the video in its way is its own.
+    goes_on = stored is not None and (bool(segments) if "finished" in stored else delivery.to_folder)
+    check_output(delivery.output, force=delivery.force or goes_on, folder=delivery.to_folder)
+    if stored and segments:
         changes = _changes(stored, record, work, job)
         if not changes:
             return stored

@@ -44,13 +44,15 @@ class VideoOutput:
         return draft
 
     def gather(self, work: WorkFolder, frames: range, drafts: Path) -> None:
+        work.joined.unlink(missing_ok=True)
         self._join(draft := drafts / "joined", [(one.path, len(one.frames)) for one in work.segments()], frames)
         flush_to_disk(draft)
         draft.replace(work.joined)
 
-    def publish(self, work: WorkFolder, frames: range, *, force: bool) -> None:
+    def publish(self, work: WorkFolder, frames: range, *, force: bool) -> bool:
         if work.joined.exists():
             move_into_place({work.joined: self.path}, force=force)
+        return self.path.exists()
 
     def _join(self, path: Path, segments: Sequence[tuple[Path, int]], frames: range) -> None:
         clock = self.job.clock

@@ -48,15 +48,11 @@ class WorkFolder:
     def joined(self) -> Path:
         return self.path / "joined"
 
-    @property
-    def has_begun(self) -> bool:
-        return self._record.exists()
-
     @contextmanager
     def claimed(self) -> Iterator[Path]:
         """Keeps other renders out, and gives a folder for drafts. The system frees the lock if the process dies."""
-        if not self.has_begun and self.path.exists():
-            self._refuse_if_foreign()
+        if self.read() is None and (self.path.is_file() or self.joined.exists() or self.segments()):
+            raise SteadyframeError(f"{self.path} is in the way, and holds no record of a render. Move it.")
         lock, drafts = filelock.FileLock(self.path / "lock"), self.path / f"draft-{secrets.token_hex(4)}"
         with write_errors(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
@@ -82,10 +78,10 @@ class WorkFolder:
                     self.path.rmdir()
 
     def read(self) -> dict[str, Any] | None:
-        if not self.has_begun:
-            return None
         try:
             content = json.loads(self._record.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
         except ValueError:
             content = None
         return RENDER.opened(content, self._record)
@@ -130,10 +126,6 @@ class WorkFolder:
                 shutil.rmtree(path, ignore_errors=True)  # a worker may still be writing there
             else:
                 path.unlink()
-
-    def _refuse_if_foreign(self) -> None:
-        if self.path.is_file() or self.joined.exists() or self.segments():
-            raise SteadyframeError(f"{self.path} is in the way, and holds no record of a render. Move it.")
 
 
 def work_folder_for(output: Path) -> WorkFolder:
