@@ -28,13 +28,15 @@ class Recipe:
     shift_px: float = 2.0
     noise_sigma: float = 0.02
     first_alpha: float = 0.93
+    tolerated_damage: float = 0.25
+    """In the trials that find the learning rate. A pattern has to move to settle, and a map does not."""
 
     @property
     def keeps_style(self) -> bool:
         return bool(self.look and self.look.style)
 
 
-MAP = Recipe(look=None, next_frame=None, shift_px=6, first_alpha=0.5)
+MAP = Recipe(look=None, next_frame=None, shift_px=6, first_alpha=0.5, tolerated_damage=0.08)
 PLAIN = Recipe()
 FAITHFUL = Recipe(look=Look(style=0.25))
 BALANCED = Recipe(

@@ -163,9 +163,7 @@ class Job:
         plan, saved = self.plan, self._checkpoint.state if self._checkpoint else None
         alpha = plan.recipe.first_alpha if plan.fixed_alpha is None else plan.fixed_alpha
         rate = (saved and saved["position"].get("rate")) or plan.learning_rate
-        rate = rate or find_rate(
-            self.stepper, plan.recipe.first_alpha, min(TRIAL_STEPS, self.settings.steps or TRIAL_STEPS)
-        )
+        rate = rate or find_rate(self.stepper, plan.recipe, min(TRIAL_STEPS, self.settings.steps or TRIAL_STEPS))
         if not saved:
             return Position(alpha, rate)
         self.seen.student.network.load_state_dict(saved["network"])
