@@ -29,9 +29,8 @@ def main(video: Path, frames: int = 42) -> None:
         copy = sf.deflicker(None, processed, output, smooth=0).seconds
         for name, source in [("with its source", video), ("with no source", None)]:
             result = sf.deflicker(source, processed, output, force=True)
-            print(
-                f"deflicker {name}: {result.frames / result.seconds:.1f} frames a second, {result.seconds / copy:.2f} copies"
-            )
+            rate, copies = result.frames / result.seconds, result.seconds / copy
+            print(f"deflicker {name}: {rate:.1f} frames a second, {copies:.2f} times as long as a copy")
 
 
 def engine_cost(video: Path, name: str, height: int, count: int) -> tuple[float, float]:

@@ -68,3 +68,10 @@ def test_scores_are_averaged_before_the_label_is_chosen():
     logits[..., [3, 140]] = 9 + np.where(DISC, [-1, 1], [1, -1]) + noise((COUNT, 64, 96, 2), 1.2)
     wrong = [np.mean((x.argmax(3) == 140) != DISC[..., 0]) for x in (logits, filtered(SOURCE, logits, "classes"))]
     assert wrong[1] < wrong[0] / 4
+
+
+@pytest.mark.parametrize("channels", [2, 6])
+def test_plain_values_may_have_any_number_of_channels(channels):
+    truth = SOURCE[:8] @ noise((3, channels), 10)
+    jumping = pumping(truth, 0.1) + noise(truth.shape, 0.2)
+    assert gain_db(truth, jumping, filtered(SOURCE, jumping, "depth")) > 5

@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from steadyframe.filter import springs
-from steadyframe.filter.chain import Belief, solve
+from steadyframe.filter.blind import springs_without_source
+from steadyframe.filter.chain import Belief, Spring, solve
 from steadyframe.filter.flicker import Flicker
 from steadyframe.filter.maths import size_of
 from steadyframe.filter.scene import Step
+from steadyframe.filter.springs import springs_with_source
 from steadyframe.image.pixels import Pixels, resized
-
-Link = tuple[Step, Flicker]
 
 HISTORY = 16
 """The steps gone by that count toward how much flicker there is."""
 _ONE = np.ones((1, 1, 1), np.float32)
 _UNCHANGED = Belief(0 * _ONE, _ONE)
+
+
+class Link(NamedTuple):
+    step: Step
+    flicker: Flicker
 
 
 @dataclass
@@ -31,13 +36,12 @@ class Broad:
 
     def corrections(self, links: Sequence[Link | None], done: int, strength: float) -> list[Pixels]:
         """For the frames that wait, of which the first `done` then leave. Only a shot's first frame has no link."""
-        flickers = [link[1] for link in links if link]
+        flickers = [link.flicker for link in links if link]
         if not flickers:
             self._whole = self._regional = _UNCHANGED
             return [_UNCHANGED.value]
-        tie = springs.with_source if self.has_source else springs.without_source
-        whole, regional = (each[-len(flickers) :] for each in tie(self._history + flickers, strength))
-        flows = (link[0].grid_flows for link in links if link)
+        whole, regional = (each[-len(flickers) :] for each in self._springs(self._history + flickers, strength))
+        flows = (link.step.grid_flows for link in links if link)
         regional = [spring._replace(flows=pair) for spring, pair in zip(regional, flows, strict=True)]
         start, wanted = [None] * (len(links) - len(flickers)), [_UNCHANGED] * len(links)
         everywhere, whole_pasts = solve(wanted, [*start, *whole], self._whole)
@@ -45,6 +49,12 @@ class Broad:
         self._whole, self._regional = whole_pasts[done - 1], regional_pasts[done - 1]
         self._history = (self._history + flickers[: done - len(start)])[-HISTORY:]
         return [one + other for one, other in zip(everywhere, here, strict=True)]
+
+    def _springs(self, flickers: list[Flicker], strength: float) -> tuple[list[Spring], list[Spring]]:
+        whole, regional = [one.whole for one in flickers], [one.regional for one in flickers]
+        if self.has_source:
+            return springs_with_source(whole, strength), springs_with_source(regional, strength)
+        return springs_without_source(whole, regional, strength)
 
 
 def correct(planes: Pixels, correction: Pixels) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from steadyframe.image.pixels import Pixels
 
 _KEPT = 1.02
+"""A little over the whole, since the next octave fades too and is given less back."""
 _MOST_GAIN = 0.4
 _RATE = 0.25
 _SAMPLED_PIXELS = 150_000

@@ -49,22 +49,24 @@ class _Carried(NamedTuple):
 
 def average(stops: Sequence[Stop], done: int, how: Averaging, before: tuple[Pixels, Bytes] | None) -> Iterator[Pixels]:
     """The first `done` results. `before` is the last one so far, with its source."""
-    futures: list[tuple[Packed, Pixels]] = []
-    future, route = None, None
-    for index, stop in reversed(list(enumerate(stops))):
+    ways = [(stop.source, stop.step.back if stop.step else None) for stop in stops[:done]]
+    waiting, futures = list(stops), list[tuple[Packed, Pixels]]()
+    future, route, past = None, None, before and _Carried(*before)
+    del stops, before  # each frame is let go as soon as it has been used
+    while waiting:
+        stop = waiting.pop()
         planes, worth = _joined(stop.planes(), np.ones_like(how.stiffness), stop.source, future, route, how)
         future, route = _Carried(planes, stop.source, worth), stop.step.ahead if stop.step else None
-        if 0 < index < done:
+        if 0 < len(waiting) < done:
             futures.append((pack(planes, *extremes(planes)), worth))
 
-    past = before and _Carried(*before)
-    del future, before
-    for index, stop in enumerate(stops[:done]):
+    del future
+    for index, (source, route) in enumerate(ways):
         if index:
             packed, worth = futures.pop()
             planes = packed.unpacked()
-        planes, _ = _joined(planes, worth, stop.source, past, stop.step.back if stop.step else None, how)
-        past = _Carried(planes, stop.source)
+        planes, _ = _joined(planes, worth, source, past, route, how)
+        past = _Carried(planes, source)
         yield planes
 
 

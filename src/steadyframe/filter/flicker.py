@@ -17,7 +17,7 @@ Average = Callable[[Pixels], Pixels]
 _REGION_SIGMA = 1.0
 _BLIND_REGION_SIGMA = 2.0
 _UNFORESEEN = 0.35
-"""The share of the response to a real change that one matrix may get wrong."""
+"""The share of the response to a real change that the fitted curve may get wrong."""
 _SCATTER = 0.05
 _WHOLE_SCATTER = 0.003
 _LEAST_DOUBT = 4e-6
@@ -50,10 +50,8 @@ def find_flicker(earlier: Pixels, later: Pixels, step: Step, known: Evidence | N
     """Takes two outputs at the guide's size. With no source, nothing is `known` and every change is put down here."""
     grid = size_of(step.change)
     before, after = resized(pull(earlier, step.back.flow), grid), resized(later, grid)
-    change, level = (
-        after - before,
-        (after + before) / np.float32(2),
-    )  # fitted to either end, noise would pass for a gain
+    # The gain is fitted to the level midway. Against either end, noise would pass for one.
+    change, level = after - before, (after + before) / np.float32(2)
     spread, response = variance(level), None
     if known is not None:
         response, known = respond(known, step, level, change)

@@ -34,9 +34,9 @@ def variance(pixels: Pixels) -> float:
     return float(np.mean(np.square(pixels - frame_mean(pixels)))) + 1e-6
 
 
-def half_at(error: Pixels, limit: float) -> Pixels:
+def half_at(error: Pixels, limit: Pixels | float) -> Pixels:
     """A weight that is 1 for no error and a half at the limit."""
-    return np.float32(limit) / (error + np.float32(limit))
+    return np.divide(limit, error + limit, dtype=np.float32)
 
 
 def blend_into(other: Pixels, own: Pixels, share: Pixels) -> Pixels:

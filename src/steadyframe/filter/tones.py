@@ -2,7 +2,7 @@
 
 import functools
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -11,37 +11,28 @@ import numpy as np
 from steadyframe.filter.broad import Broad, Link, correct
 from steadyframe.filter.detail import Detail, fine_contrast
 from steadyframe.filter.fine import Averaging, Stop, average
-from steadyframe.filter.grain import Grain, find_grain
-from steadyframe.filter.links import Linker
+from steadyframe.filter.flicker import find_flicker
+from steadyframe.filter.grain import Grain, Need, find_grain, need_of
 from steadyframe.filter.maths import mixed, size_of
 from steadyframe.filter.packing import Packed, extremes, pack
+from steadyframe.filter.response import Evidence
 from steadyframe.filter.scene import Bytes, Scene, Step
 from steadyframe.filter.schedule import Schedule
 from steadyframe.image.pixels import Pixels, resized
 from steadyframe.kinds.planes import Nature, Planes
 
-_MOST_STIFFNESS = 30.0
-_STIFFNESS = 2.0
-_LEAST_STIFFNESS = 0.3
-_LEAST_CHANGE = 1e-4
-_TOLERANCE = 4.0
-_MOST_TOLERANCE = 0.16
-_EDGE = 3.0
-_STIFFNESS_FOR_NOISE = 4.0
-_INVENTED = (0.1, 0.3)
-_INHERITED = 2.0
+_EDGE_IN_FLICKERS = 3.0
+_RECENT_GRAINS = 4
 _UNDER_A_KEY = 0.02
 """The broad stage then only hides the steps between looks. Any more would pull the key toward its neighbours."""
-_RECENT = 4
 
 
 @dataclass
 class _Waiting:
     planes: Packed
-    extremes: tuple[float, float]
     source: Bytes | None
-    link: Link | None
-    grain: Grain | None
+    link: Link | None = None
+    grain: Grain | None = None
     correction: Pixels | None = None
 
     def corrected(self) -> Pixels:
@@ -56,32 +47,38 @@ class Tones:
 
     def __init__(self, nature: Nature, schedule: Schedule, *, has_source: bool) -> None:
         self._nature, self._schedule = nature, schedule
-        self._linker, self._broad = Linker(has_source), Broad(has_source)
-        self._detail = Detail()
+        self._broad, self._detail = Broad(has_source), Detail()
+        self._known = Evidence() if has_source else None
         self._waiting: list[_Waiting] = []
-        self._recent: deque[tuple[Link, Grain]] = deque(maxlen=_RECENT)
+        self._grains: deque[Grain] = deque(maxlen=_RECENT_GRAINS)
         self._extremes: deque[tuple[float, float]] = deque(maxlen=schedule.reach)
-        self._newest: tuple[Packed, Bytes | None] | None = None
+        self._newest: tuple[_Waiting, Pixels] | None = None
         self._last: tuple[Pixels, Bytes] | None = None
 
     def add(self, planes: Planes, scene: Scene, step: Step | None) -> None:
-        values, grain = planes.values, None
-        link, span = self._linker.add(values, scene, step), extremes(values)
-        if link and scene.full is not None and self._newest and self._newest[1] is not None:
-            grain = find_grain((self._newest[0].unpacked(), values), (self._newest[1], scene.full), *link)
+        values, small = planes.values, resized(planes.values, size_of(scene.guide)).copy()
+        self._extremes.append(span := extremes(values))
         # Depth keeps every digit. Having one channel, it is small as it is.
-        packed = pack(values, *span) if self._nature is Nature.TEXTURE else Packed(values.copy(), 1, 0)
-        self._waiting.append(_Waiting(packed, span, scene.full, link, grain))
-        self._newest = packed, scene.full
-        self._extremes.append(span)
+        frame = _Waiting(
+            pack(values, *span) if self._nature is Nature.TEXTURE else Packed(values.copy(), 1, 0), scene.full
+        )
+        if self._newest and step:
+            earlier, earlier_small = self._newest
+            flicker, self._known = find_flicker(earlier_small, small, step, self._known)
+            frame.link = Link(step, flicker)
+            if earlier.source is not None and frame.source is not None:
+                frame.grain = find_grain(
+                    (earlier.planes.unpacked(), values), (earlier.source, frame.source), *frame.link
+                )
+        self._waiting.append(frame)
+        self._newest = frame, small
 
     def take(self, count: int, *, keyed: bool) -> Iterator[Planes]:
         """The next `count` frames. The work is done as they are asked for."""
         self._correct(count, self._schedule.strength * (_UNDER_A_KEY if keyed else 1))
-        frames, self._waiting = self._waiting[: count + self._schedule.fine_lookahead], self._waiting[count:]
         # Nothing may overshoot the frames nearby.
         low, high = min(span[0] for span in self._extremes), max(span[1] for span in self._extremes)
-        for values in self._refined(frames, count):
+        for values in self._refined(count):
             yield Planes(values.clip(low, high, out=values), self._nature)
 
     def _correct(self, count: int, strength: float) -> None:
@@ -91,65 +88,46 @@ class Tones:
             old = new if frame.correction is None else frame.correction
             frame.correction = old + min(1, (index + 1) / count) * (new - old)
 
-    def _refined(self, frames: list[_Waiting], count: int) -> Iterator[Pixels]:
-        measured = [(frame.link, frame.grain) for frame in frames if frame.link and frame.grain]
-        known = [*self._recent, *measured]
-        self._recent.extend(measured[: count - (frames[0].link is None)])
-        if known and (how := self._averaging(known)):
-            return self._averaged(frames, count, how, known)
+    def _refined(self, count: int) -> Iterator[Pixels]:
+        frames, self._waiting = self._waiting[: count + self._schedule.fine_lookahead], self._waiting[count:]
+        grains = [*self._grains, *(frame.grain for frame in frames if frame.grain)]
+        self._grains.extend(frame.grain for frame in frames[:count] if frame.grain)
+        if grains and self._newest and (need := need_of(grains)):
+            stiffness = resized(self._schedule.fine_stiffness(need.stiffness), size_of(self._newest[1]))
+            edge = _EDGE_IN_FLICKERS * need.flicker if self._nature is Nature.VALUES else None
+            return self._averaged(frames, count, need, Averaging(stiffness, need.tolerance, cv2.INTER_CUBIC, edge))
         self._last, self._detail = None, Detail()
         return (frames.pop(0).corrected() for _ in range(count))
 
-    def _averaging(self, known: Sequence[tuple[Link, Grain]]) -> Averaging | None:
-        """None where there is too little fine flicker to be worth the work."""
-        unexplained, inherited = np.mean([grain[:2] for _, grain in known], axis=0)
-        excess = (unexplained - _INHERITED * inherited).clip(0)
-        variance = float(np.mean([flicker.variance for (_, flicker), _ in known]))
-        most = _STIFFNESS_FOR_NOISE + _redrawn(known) * (_MOST_STIFFNESS - _STIFFNESS_FOR_NOISE)
-        stiffness = np.minimum(_STIFFNESS * excess / (inherited + _LEAST_CHANGE * variance), most)
-        if np.quantile(stiffness, 0.97) < _LEAST_STIFFNESS:
-            return None
-        # No change in the source that would show above the flicker may be averaged away.
-        flicker, source_variance = (
-            float(excess.mean()) ** 0.5,
-            float(np.mean([step.variance for (step, _), _ in known])),
-        )
-        tolerance = min(_TOLERANCE * flicker * (source_variance / variance) ** 0.5, _MOST_TOLERANCE)
-        stiffness = resized(self._schedule.fine_stiffness(stiffness), size_of(known[0][0][0].back.flow))
-        edge = _EDGE * flicker if self._nature is Nature.VALUES else None
-        return Averaging(stiffness, tolerance, cv2.INTER_CUBIC, edge)
-
-    def _averaged(
-        self, frames: list[_Waiting], count: int, how: Averaging, known: Sequence[tuple[Link, Grain]]
-    ) -> Iterator[Pixels]:
+    def _averaged(self, frames: list[_Waiting], count: int, need: Need, how: Averaging) -> Iterator[Pixels]:
         """Only what the source does not explain is averaged, so the source's own detail and changes stay."""
-        response = np.mean([grain.response.slope for _, grain in known], axis=0)
-        size, contrasts = size_of(frames[0].planes.codes), list[float]()
+        size, contrasts = size_of(frames[0].planes.codes), deque[float]()
 
         def explained(source: Bytes) -> Pixels:
-            return resized(mixed(source.astype(np.float32), response / 255), size)
+            return resized(mixed(source.astype(np.float32), need.slope / 255), size)
 
         def unexplained(frame: _Waiting, source: Bytes) -> Pixels:
             planes = frame.corrected()
-            contrasts.insert(0, fine_contrast(planes))
+            contrasts.appendleft(fine_contrast(planes))  # the frames are asked for last first
             planes -= explained(source)
             return planes
 
         stops = [
-            Stop(functools.partial(unexplained, frame, frame.source), frame.source, frame.link and frame.link[0])
+            Stop(
+                functools.partial(unexplained, frame, frame.source),
+                frame.source,
+                frame.link.step if frame.link else None,
+            )
             for frame in frames
             if frame.source is not None
         ]
+        sources, share = [stop.source for stop in stops[:count]], need.redrawn * (self._nature is Nature.TEXTURE)
         results = average(stops, count, how, self._last and (self._last[0] - explained(self._last[1]), self._last[1]))
-        share = _redrawn(known) if self._nature is Nature.TEXTURE else 0
-        for index, (stop, rest) in enumerate(zip(stops, results, strict=False)):
-            planes = explained(stop.source)
+        self._last = None
+        del frames, stops  # `average` lets go of each frame that it has read
+        for source, rest in zip(sources, results, strict=True):
+            planes = explained(source)
             planes += rest
-            self._last = (planes.copy(), stop.source) if index == count - 1 else None
-            yield self._detail.restored(planes, contrasts[index], share)
-
-
-def _redrawn(known: Sequence[tuple[Link, Grain]]) -> float:
-    """1 for a model that draws its own picture, whose texture is its look. 0 for one that passes the source through,
-    whose fine flicker is only noise on top of real detail."""
-    return float(np.interp(np.mean([grain.response.invented for _, grain in known]), _INVENTED, (0, 1)))
+            if source is sources[-1]:
+                self._last = planes.copy(), source
+            yield self._detail.restored(planes, contrasts.popleft(), share)
