@@ -57,8 +57,8 @@ def write_pumping(video: Path, path: Path) -> None:
     random = np.random.default_rng(0)
     with av.open(path, "w") as output:
         stream = output.add_stream("libx264", rate=25, options={"crf": "15", "preset": "veryfast"})
+        stream.height, stream.width = next(pictures(video)).shape[:2]
         for picture in pictures(video):
-            stream.height, stream.width = picture.shape[:2]
             frame = av.VideoFrame.from_ndarray(cv2.convertScaleAbs(picture, alpha=random.normal(0.8, 0.03)))
             output.mux(stream.encode(frame))
         output.mux(stream.encode())

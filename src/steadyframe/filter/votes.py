@@ -17,7 +17,7 @@ from steadyframe.kinds.planes import Nature, Planes
 _STIFFNESS = 5.0
 _TOLERANCE = 0.06
 _SURE = 0.25
-_BACKED = 16.0
+_BACKED = 8.0
 _FORGOTTEN = 0.01
 
 
