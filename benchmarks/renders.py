@@ -89,9 +89,9 @@ def segments(rounds: int) -> None:
 
 
 def workers(rounds: int) -> None:
-    arguments = "run", "models.py:small", looped(600), "-o", "out.mp4", "--force", "--kind", "picture"
+    arguments = "run", "models.py:small", looped(480), "-o", "out.mp4", "--force", "--kind", "picture"
     one, two = cost_of(*arguments, cores="0").wall_s, cost_of(*arguments, "--workers", 2).wall_s
-    print(f"600 frames, the whole command: {one:.0f} s on one core, and {two:.0f} s with two workers on two")
+    print(f"480 frames, the whole command: {one:.0f} s on one core, and {two:.0f} s with two workers on two")
     print(f"That is {one / two:.2f} times as fast")
 
 
