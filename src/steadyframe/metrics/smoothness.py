@@ -22,7 +22,7 @@ class FastChange:
 
     def add(self, frame: Pixels, *, new_shot: bool) -> None:
         # An odd step cannot lock on to the period of a strided layer.
-        step = math.isqrt(frame.shape[0] * frame.shape[1] // _SAMPLED_PIXELS) | 1
+        step = math.ceil(math.sqrt(frame.shape[0] * frame.shape[1] / _SAMPLED_PIXELS)) | 1
         sample = frame[::step, ::step].ravel()
         if new_shot or self._length == _LONGEST_SHOT:
             self._end_shot()
