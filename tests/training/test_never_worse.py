@@ -51,6 +51,8 @@ def test_a_run_that_is_going_nowhere_stops_early(photos):
     assert training.steps < 200
     assert training.kept_original
     assert training.verdict.startswith("Training was going nowhere")
+    assert "more images of this subject" in training.verdict
+    assert "steadyframe run MODEL CLIP -o OUT --smooth" in training.verdict
 
 
 def test_a_model_that_holds_on_photographs_but_not_on_the_clip_is_refused(photos):

@@ -43,14 +43,10 @@ def test_the_strength_follows_the_detail_asked_for(photos):
     assert strict.comparison.flicker_reduction < loose.comparison.flicker_reduction
 
 
-def test_a_run_that_cannot_keep_its_share_leaves_the_weights_and_says_what_to_do(photos):
-    steady, training = stabilized(
-        Aliasing(), photos, steps=19, keep_detail=1, noise_sigma=(0.5, 0.5), learning_rate=0.05
-    )
-    assert re.search(
-        r"weights are unchanged: it keeps only \d+% .* more images.*steadyframe run .* --smooth", training.verdict
-    )
-    torch.testing.assert_close(steady.state_dict(), Aliasing().state_dict(), rtol=0, atol=0)
+def test_a_run_that_ends_short_of_its_share_is_taken_part_of_the_way_back(photos):
+    _, training = stabilized(Aliasing(), photos, steps=19, keep_detail=1, noise_sigma=(0.5, 0.5), learning_rate=0.05)
+    assert re.search(r"^Steadier.* of the way back to the original's, since .* it keeps only", training.verdict)
+    assert training.curve[-1].detail < 0.95 <= training.comparison.detail
 
 
 def test_a_model_that_cannot_flicker_is_told_so_and_made_no_worse(photos):

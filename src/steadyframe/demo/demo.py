@@ -50,7 +50,7 @@ class Demo:
 def run_demo(
     folder: Path, *, device: str | None, force: bool, on_progress: OnProgress, steps: int | None = None
 ) -> Demo:
-    """Neither the network nor its steadying saw the photograph that the clip is made from."""
+    """The clip judges the run, but no step trains on the photograph that it is made from."""
     check_output(folder, force=force, folder=True)
     names = {path.name for path in folder.glob("[!.]*") if path.stem != "overview"}
     if others := sorted(names - _WRITTEN):
@@ -67,7 +67,6 @@ def run_demo(
             before,
             draft / "photos",
             clip=draft / "clip.mp4",
-            keep_detail=0.85,
             keep_style=False,  # which would need a download
             steps=steps,
             minutes=None if steps else 1,
