@@ -59,7 +59,7 @@ CASES = {
     "matte": Case("zoo.py:matte", 2000, PEOPLE, OTHER_STRETCHES),
     "matte, own clip": Case("zoo.py:matte", 1200, PEOPLE, OWN_CLIPS),
     "depth": Case("zoo.py:depth", 300, SCENES),
-    "classes": Case("zoo.py:classes", 400, THINGS, OTHER_STRETCHES),
+    "classes": Case("zoo.py:classes", 200, THINGS, OTHER_STRETCHES),
     "class_probabilities": Case("zoo.py:class_probabilities", 0, THINGS, OTHER_STRETCHES, weights_of="classes"),
     "class_labels": Case("zoo.py:class_labels", 0, THINGS, OTHER_STRETCHES, weights_of="classes"),
     "mosaic": Case("networks.py:mosaic", 2000, conventions={"range": "0..255", "bgr": True}),

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.flow import pull
 from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, ratio
+from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, figure, ratio
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers, Sums, Swatch
 from steadyframe.kinds.planes import Nature, Planes
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _MOST_IN_A_FRAME = 48
+_LEAST_AREA = 0.01
 _MOST_LABELS = 2**16
 _IN_VIEW = 0.02
 _NEVER = 1e-9
@@ -34,8 +35,13 @@ class ClassesComparison(Comparison):
 
     detail_name = "labelled area"
 
+    frame_agreement: float = figure("agreement, frame by frame", "{:.0%}")
+    """The mean over the frames that show something. In `agreement`, large things hide the loss of small ones."""
+
     def bounds(self, keep: float = DEFAULT_KEEP) -> list[Bound]:
-        return super().bounds(keep)[:1]  # no area can be lost without agreement
+        """No area can be lost without agreement."""
+        least = min(self.agreement, self.frame_agreement)
+        return [Bound(f"it agrees only {least:.0%} with the original", least - keep)]
 
 
 @dataclass(frozen=True)
@@ -99,16 +105,19 @@ class Classes(Kind):
 
     def likeness(self, before: Pixels, after: Pixels) -> Sums:
         old, new = before != self.background, after != self.background
-        return np.array([np.count_nonzero(x) for x in (old, new, old | new, old & (before == after))], np.float64)
+        *areas, either, same = (np.count_nonzero(x) for x in (old, new, old | new, old & (before == after)))
+        counts = either > _LEAST_AREA * before.size
+        return np.array([*areas, either, same, counts, same / either if counts else 0], np.float64)
 
     def compare(self, likeness: Sums, before: Change, after: Change) -> ClassesComparison:
-        old_area, new_area, either, same = likeness
+        old_area, new_area, either, same, frames, agreements = likeness
         reduction, area = ratio(before.mean, after.mean, 1e-6), ratio(new_area, old_area, 1)
         return ClassesComparison(
             net_reduction=reduction * min(area, 1),
             flicker_reduction=reduction,
             detail=area,
             agreement=ratio(same, either),
+            frame_agreement=ratio(agreements, frames),
         )
 
     def trained(self, output: "Tensor") -> "Tensor":
