@@ -45,7 +45,7 @@ SCENES = ("bikes", "parkour", "teddy", "bunny", "bike", "bmx")
 class Case:
     factory: str
     steps: int
-    """In place of minutes, so that the result does not depend on the machine."""
+    """In place of minutes, so that the result does not depend on the machine. 0 trains nothing."""
     clips: tuple[str, ...] = CLIPS
     data: str = "photographs"
     conventions: dict[str, object] = field(default_factory=dict)
@@ -65,9 +65,9 @@ CASES = {
     "mosaic": Case("networks.py:mosaic", 2000, conventions={"range": "0..255", "bgr": True}),
     "colorizer": Case("zoo.py:colorizer", 200),
     "zero_dce": Case("networks.py:zero_dce", 400, conventions={"output": 1}),
-    "expandnet": Case("networks.py:expandnet", 100, conventions={"output_range": "linear"}),
-    "rlfn_x4": Case("networks.py:rlfn_x4", 200, conventions={"range": "0..255"}, height=64),
-    "upscaler": Case("zoo.py:upscaler", 100, height=64),
+    "expandnet": Case("networks.py:expandnet", 0, conventions={"output_range": "linear"}),
+    "rlfn_x4": Case("networks.py:rlfn_x4", 0, conventions={"range": "0..255"}, height=64),
+    "upscaler": Case("zoo.py:upscaler", 0, height=64),
 }
 
 
@@ -81,13 +81,17 @@ def main(
         training = train(CASES[name].weights_of or name, out)
         row = out / name / "row.json"
         if not (train_only or row.exists()):
-            row.parent.mkdir(exist_ok=True)
+            row.parent.mkdir(parents=True, exist_ok=True)
             row.write_text(json.dumps(training | score(name, out), indent=1))
     print("| Model | Unsteadiness | Trained on | Steps | Training | The filter | Both |\n" + "|---" * 7 + "|")
     for name, row in (
         (name, json.loads(path.read_text())) for name in CASES if (path := out / name / "row.json").exists()
     ):
-        trained, both = ("Unchanged", "") if row["unchanged"] else (cell(row["training"]), cell(row["both"]))
+        trained, both = (
+            ("Unchanged" if row["steps"] else "Not tried", "")
+            if row["unchanged"]
+            else (cell(row["training"]), cell(row["both"]))
+        )
         cells = [
             f"`{name}`",
             f"{row['unsteadiness']:.1f}",
@@ -112,6 +116,8 @@ def load(case: Case, weights: Path | None = None) -> torch.nn.Module:
 
 def train(name: str, out: Path) -> dict[str, object]:
     case, record = CASES[name], out / name / "training.json"
+    if not case.steps:
+        return {"steps": 0, "unchanged": True}
     if not record.exists():
         clips = [write_for_training(clip, case.data, out) for clip in case.clips if case.data != "photographs"]
         photos = [] if case.data == OWN_CLIPS else [SHARED / "data/photos/train"]
@@ -132,7 +138,8 @@ def score(name: str, out: Path) -> dict[str, object]:
     import score_maps as of_maps
 
     case = CASES[name]
-    original, steady = load(case), load(case, out / (case.weights_of or name) / "steady.pth")
+    weights = out / (case.weights_of or name) / "steady.pth"
+    original, steady = load(case), load(case, weights if weights.exists() else None)
     is_unchanged = all(map(torch.equal, original.parameters(), steady.parameters()))
     scores, unsteadiness = {"training": [], "filter": [], "both": []}, []
     for clip in case.clips:
