@@ -64,7 +64,7 @@ CASES = {
     "class_labels": Case("zoo.py:class_labels", 0, THINGS, OTHER_STRETCHES, weights_of="classes"),
     "mosaic": Case("networks.py:mosaic", 2000, conventions={"range": "0..255", "bgr": True}),
     "colorizer": Case("zoo.py:colorizer", 200),
-    "zero_dce": Case("networks.py:zero_dce", 400, conventions={"output": 1}),
+    "zero_dce": Case("networks.py:zero_dce", 0, conventions={"output": 1}),
     "expandnet": Case("networks.py:expandnet", 0, conventions={"output_range": "linear"}),
     "rlfn_x4": Case("networks.py:rlfn_x4", 0, conventions={"range": "0..255"}, height=64),
     "upscaler": Case("zoo.py:upscaler", 0, height=64),
