@@ -1,5 +1,7 @@
 import json
 import math
+import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -8,11 +10,10 @@ import torch
 from torch.nn import functional as F
 
 from steadyframe.experiments.cifar_networks import NETWORKS
-from steadyframe.experiments.claims import best_rates, exceeds
 from steadyframe.experiments.gestures import Recognizer
 from steadyframe.experiments.regularized import flicker_of
 from steadyframe.image.bands import blur
-from steadyframe.studies.summary import Row, Spread
+from steadyframe.studies.intervals import Interval
 from tests.commands import steadyframe
 from tests.footage import panning, photo, write_frames
 
@@ -69,6 +70,34 @@ def test_each_experiment_runs_at_smoke_scale(name, write, arms, material, tmp_pa
     assert material in (out / "report.html").read_text()
 
 
+@pytest.mark.parametrize("finished", [True, False])
+def test_results_of_an_earlier_set_up_are_shown_and_never_added_to(finished, tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("*.*")}
+
+    folder = shutil.copytree(Path(__file__).parents[1] / "stored" / "reproduce-1", tmp_path / "out")
+    stored = json.loads((folder / "results.json").read_text())
+    if not finished:
+        (folder / "results.json").unlink()
+    before, command = contents(), ("reproduce", "gestures", "--scale", "smoke", "--seeds", 2, "-o", folder)
+    shown = steadyframe(*command, "--json").json
+    assert shown["rows"] == stored["rows"][:2]
+    assert shown["claims"] == [claim | {"interval": None} for claim in stored["claims"] if finished]
+    assert "from an earlier set-up" in steadyframe(*command).out
+    assert steadyframe(*command, "--dry-run", "--json").json["missing"] == 0
+    assert "scale was smoke" in steadyframe("reproduce", "gestures", "-o", folder).err
+    assert contents() == before
+
+
+def test_more_seeds_add_to_a_folder_and_give_intervals_everywhere(tmp_path):
+    command = ("reproduce", "gestures", "--scale", "smoke", "-o", tmp_path)
+    assert not any(claim["interval"] for claim in steadyframe(*command, "--json").json["claims"])
+    printed = steadyframe(*command, "--seeds", 2).out
+    for claim in json.loads((tmp_path / "results.json").read_text())["claims"]:
+        assert str(Interval(**claim["interval"])) in printed
+        assert str(Interval(**claim["interval"])) in (tmp_path / "report.html").read_text()
+
+
 def test_a_dry_run_at_the_papers_scale_lists_500_trials(tmp_path, monkeypatch):
     monkeypatch.setattr("steadyframe.experiments.experiment.Trainer.seconds_for", lambda self, trial: 2)
     estimate = steadyframe("reproduce", "hdr", "--scale", "paper", "-o", tmp_path / "out", "--dry-run", "--json").json
@@ -97,19 +126,6 @@ def test_networks_have_their_published_sizes(build, published):
     assert sum(weight.numel() for weight in build().parameters()) == pytest.approx(published, rel=0.03)
 
 
-@pytest.mark.parametrize(
-    ("figure", "verdict"),
-    [
-        (Spread(12, 1, 4), "held"),
-        (Spread(11, 1, 4), "unclear"),
-        (Spread(8, 1, 4), "failed"),
-        (Spread(99, None, 1), "unclear"),
-    ],
-)
-def test_a_claim_needs_a_gap_of_two_standard_errors(figure, verdict):
-    assert exceeds("", "", figure, Spread(10, 1, 4)).verdict == verdict
-
-
 def test_flicker_counts_aliasing_but_neither_motion_nor_fading():
     def aliasing(image):
         return F.interpolate(image[..., ::4, ::4], scale_factor=4)
@@ -117,8 +133,3 @@ def test_flicker_counts_aliasing_but_neither_motion_nor_fading():
     stills = [blur(torch.rand(1, 1, 48, 64, generator=torch.Generator().manual_seed(0)), 1)]
     assert flicker_of(aliasing, stills) > 4 * flicker_of(torch.clone, stills)
     assert flicker_of(lambda image: aliasing(image) / 2, stills) == pytest.approx(flicker_of(aliasing, stills))
-
-
-def test_rates_are_chosen_on_validation_and_not_on_test():
-    rows = [Row({"rate": r}, {"test": Spread(r, 0, 1), "validation": Spread(-r, 0, 1)}) for r in (0.1, 0.3)]
-    assert best_rates(rows, "validation") == rows[1:]

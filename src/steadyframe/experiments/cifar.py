@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.cifar_networks import NETWORKS
-from steadyframe.experiments.claims import best_rates, exceeds, is_below, lookup, ratio_within
+from steadyframe.experiments.claims import best_rates, exceeds, is_below, lookup, ratio_is
 from steadyframe.experiments.experiment import Task, up_and_down
 from steadyframe.experiments.page import Claim, Conclusions
 from steadyframe.experiments.parts import random_crop
@@ -136,13 +136,12 @@ def _claims(rows: list[Row], network: str) -> list[Claim]:
             f"{network}: the naive frame loses to pixels", f"{naive} against {pixel}", error(basis="naive frame"), plain
         ),
         exceeds(f"{network}: orthogonal polynomials lose to pixels", "by about 3", error(basis="orthogonal"), plain),
-        ratio_within(
-            f"{network}: a frame takes no longer (ms)",
+        ratio_is(
+            f"{network}: a step on a frame costs the same (ms)",
             "the same",
             cost(basis="image frame"),
-            cost(basis="pixel"),
-            0,
-            1.1,
+            cost(basis="pixel", rate=_PAPER_RATE),
+            1,
         ),
     ]
 

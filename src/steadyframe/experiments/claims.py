@@ -1,13 +1,13 @@
-"""Decide from the spread over seeds whether a paper's claim held."""
+"""Decide whether a paper's claim held, from a 95% interval over seeds."""
 
-import math
 from collections.abc import Callable, Sequence
 
 from steadyframe.experiments.page import Claim
+from steadyframe.studies.intervals import difference, ratio
 from steadyframe.studies.summary import Row, Spread
 
-HELD, FAILED, UNCLEAR, NOT_RUN = "held", "failed", "unclear", "not run"
-_STANDARD_ERRORS = 2
+HELD, FAILED, DIFFERENT, UNCLEAR, NOT_RUN = "held", "failed", "different", "unclear", "not run"
+_SAME_WITHIN = 0.05
 
 
 def lookup(rows: Sequence[Row], figure: str) -> Callable[..., Spread | None]:
@@ -16,23 +16,24 @@ def lookup(rows: Sequence[Row], figure: str) -> Callable[..., Spread | None]:
 
 
 def exceeds(claim: str, paper: str, more: Spread | None, less: Spread | None) -> Claim:
-    """That one figure is above another. A difference within two standard errors decides nothing."""
-    if more is None or less is None:
-        return Claim(claim, paper, "", NOT_RUN)
-    gap, doubt = more.mean - less.mean, _STANDARD_ERRORS * math.hypot(more.standard_error, less.standard_error)
-    return Claim(claim, paper, f"{more} against {less}", UNCLEAR if abs(gap) <= doubt else HELD if gap > 0 else FAILED)
+    """That the first figure is above the second. It is unclear while the interval on their difference holds zero."""
+    return _differs(claim, paper, more, less, sign=1)
 
 
 def is_below(claim: str, paper: str, less: Spread | None, more: Spread | None) -> Claim:
-    verdict = exceeds(claim, paper, more, less).verdict
-    return Claim(claim, paper, "" if verdict == NOT_RUN else f"{less} against {more}", verdict)
+    return _differs(claim, paper, less, more, sign=-1)
 
 
-def ratio_within(claim: str, paper: str, top: Spread | None, bottom: Spread | None, low: float, high: float) -> Claim:
+def ratio_is(claim: str, paper: str, top: Spread | None, bottom: Spread | None, published: float) -> Claim:
+    """That a ratio is the paper's. It holds if all its interval is within 5% of that, so noise cannot confirm it."""
     if top is None or bottom is None:
         return Claim(claim, paper, "", NOT_RUN)
-    ratio = top.mean / bottom.mean
-    return Claim(claim, paper, f"{ratio:.2f} times: {top} against {bottom}", HELD if low <= ratio <= high else FAILED)
+    found, verdict = ratio(top, bottom), UNCLEAR
+    if found and max(published - found.low, found.high - published) <= _SAME_WITHIN * published:
+        verdict = HELD
+    elif found and published not in found:
+        verdict = DIFFERENT
+    return Claim(claim, paper, f"{top} against {bottom}", verdict, found)
 
 
 def best_rates(rows: Sequence[Row], validation: str) -> list[Row]:
@@ -41,3 +42,11 @@ def best_rates(rows: Sequence[Row], validation: str) -> list[Row]:
     for row in rows:
         groups.setdefault(tuple(value for name, value in row.arm.items() if name != "rate"), []).append(row)
     return [min(group, key=lambda row: row.figures[validation].mean) for group in groups.values()]
+
+
+def _differs(claim: str, paper: str, first: Spread | None, second: Spread | None, sign: int) -> Claim:
+    if first is None or second is None:
+        return Claim(claim, paper, "", NOT_RUN)
+    gap = difference(first, second)
+    verdict = UNCLEAR if gap is None or 0 in gap else HELD if sign * gap.estimate > 0 else FAILED
+    return Claim(claim, paper, f"{first} against {second}", verdict, gap)

@@ -1,4 +1,4 @@
-"""What the five experiments have in common: each trial trains a network from scratch and is then judged."""
+"""What the experiments have in common: each trial trains a network from scratch and is then judged."""
 
 import base64
 import statistics
@@ -93,10 +93,12 @@ class Trainer:
 
     def _steps(self, task: Task) -> Iterator[float]:
         """Trains, and yields the seconds that each step took."""
+        # A thread's own clock stands still while other programs have its core, but also while it waits for a GPU.
+        clock = time.thread_time if next(task.model.parameters()).is_cpu else time.perf_counter
         steps = self.experiment.size.steps
         rates = torch.optim.lr_scheduler.LambdaLR(task.optimizer, lambda step: task.schedule(step / steps))
         for step in range(steps):
-            start = time.perf_counter()
+            start = clock()
             task.optimizer.zero_grad()
             loss = task.loss()
             loss.backward()
@@ -104,7 +106,7 @@ class Trainer:
             rates.step()
             if not loss.isfinite():
                 raise SteadyframeError(f"The loss became NaN or infinite at step {step}.")
-            yield time.perf_counter() - start
+            yield clock() - start
 
 
 def picture_grid(rows: Mapping[str, Sequence[Tensor]], titles: Sequence[str] = ()) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steadyframe.report.html import data_url, write_html
+from steadyframe.studies.intervals import Interval
 from steadyframe.studies.summary import cells, summarize
 from steadyframe.studies.trial import Outcome
 
@@ -14,6 +15,8 @@ class Claim:
     paper: str
     ours: str
     verdict: str
+    interval: Interval | None = None
+    """On the first of our two figures less, or over, the second. One seed gives none."""
 
 
 @dataclass(frozen=True, kw_only=True)

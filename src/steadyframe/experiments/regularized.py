@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.experiments.claims import exceeds, is_below, lookup, ratio_within
+from steadyframe.experiments.claims import exceeds, is_below, lookup, ratio_is
 from steadyframe.experiments.page import Claim, Conclusions
 from steadyframe.experiments.parts import block
 from steadyframe.image.correspondence import nudged
@@ -167,15 +167,14 @@ def conclude(rows: Sequence[Row], *, title: str, material: str, method: str, bas
         exceeds(f"Plain training beats {baseline} (dB)", unknown, psnr(method="plain"), Spread(floor, 0, 1)),
     ]
     claims += [
-        ratio_within(
-            f"A step of {name} costs about two plain steps (ms)",
-            paper,
-            cost(method=name),
+        ratio_is(
+            f"A step of {name} costs what it did in the paper (ms)",
+            f"{times} plain steps, for HDR",
+            cost(method=name, alpha=CLAIMED_ALPHA),
             cost(method="plain"),
-            1.5,
-            2.5,
+            times,
         )
-        for name, paper in {"sparse-jacobian": "1.92 times, for HDR", invariance: "1.99 times, for HDR"}.items()
+        for name, times in {"sparse-jacobian": 1.92, invariance: 1.99}.items()
     ]
     return Conclusions(
         title=title,

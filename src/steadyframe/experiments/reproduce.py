@@ -1,11 +1,12 @@
 """Run one of the papers' experiments, and report on its claims."""
 
+import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from steadyframe.cluster import Cluster
-from steadyframe.errors import require
+from steadyframe.errors import require, warn
 from steadyframe.experiments.cifar import Cifar
 from steadyframe.experiments.colorization import Colorization
 from steadyframe.experiments.edges import Edges
@@ -17,10 +18,10 @@ from steadyframe.metrics.measurement import columns
 from steadyframe.models.placement import choose_device
 from steadyframe.progress import OnProgress
 from steadyframe.storage import fingerprint_files
-from steadyframe.studies.store import Store, write_json
+from steadyframe.studies.store import Store, stored_identity, write_json
 from steadyframe.studies.study import Estimate, Study
 from steadyframe.studies.summary import Row, cells, summarize
-from steadyframe.studies.trial import Trial, with_seeds
+from steadyframe.studies.trial import Outcome, Trial, with_seeds
 
 EXPERIMENTS: dict[str, Callable[[str, Path | None], Experiment]] = {
     "colorization": Colorization,
@@ -29,7 +30,9 @@ EXPERIMENTS: dict[str, Callable[[str, Path | None], Experiment]] = {
     "edges": Edges,
     "gestures": Gestures,
 }
-_SUMMARY_VERSION = 1
+_SUMMARY_VERSION = 2
+_SET_UP = 2
+"""Raise it when an experiment's data, models or timing change, so that earlier trials are never mixed with new ones."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +44,15 @@ class Reproduction:
     rows: tuple[Row, ...]
     failed: dict[str, str]
     folder: str
+    earlier_set_up: bool = False
+    """Whether the folder was only read, since its trials cannot be added to."""
 
     def __str__(self) -> str:
-        claims = columns([["verdict", "claim", "ours"], *([one.verdict, one.claim, one.ours] for one in self.claims)])
+        lines = ([one.verdict, one.claim, one.ours, str(one.interval or "")] for one in self.claims)
+        claims = columns([["verdict", "claim", "ours", "95% interval"], *lines])
+        if self.earlier_set_up:
+            stored = [self.material, columns(cells(self.rows)), claims if self.claims else ""]
+            return "\n\n".join(filter(None, [*stored, _earlier(self.folder)]))
         failures = f" {len(self.failed)} trials failed." if self.failed else ""
         written = f"Open {Path(self.folder, 'report.html')}.{failures}"
         return "\n\n".join([self.material, columns(cells(self.rows)), claims, written])
@@ -70,13 +79,12 @@ def reproduce(
         Trainer(experiment, device),
         with_seeds(experiment.arms(), experiment.size.seeds if seeds is None else seeds),
     )
-    identity = {
-        "experiment": name,
-        "scale": scale,
-        **vars(experiment.size),
-        "data": fingerprint_files(experiment.files),
-    }
-    study = Study(Store(folder, identity), trials, trainer, experiment.files)
+    stored = stored_identity(folder)
+    if stored and stored.get("experiment") == name and stored.get("set_up", 1) < _SET_UP:
+        return _as_stored(Store(folder, stored | {"scale": scale}), dry_run=dry_run)
+    sizes = {choice: value for choice, value in vars(experiment.size).items() if choice != "seeds"}
+    identity = {"experiment": name, "set_up": _SET_UP, "scale": scale, "data": fingerprint_files(experiment.files)}
+    study = Study(Store(folder, identity | sizes), trials, trainer, experiment.files)
     if dry_run:
         return study.estimate(_timed_once_for_each_kind(trainer))
 
@@ -89,12 +97,44 @@ def reproduce(
         material=conclusions.material,
         claims=tuple(conclusions.claims),
         rows=tuple(rows),
-        failed={outcome.trial.name: outcome.error for outcome in outcomes if outcome.error},
+        failed=_failures(outcomes),
         folder=str(folder),
     )
     write_json(folder / "results.json", {"version": _SUMMARY_VERSION, **asdict(result)})
     write_experiment_page(folder / "report.html", conclusions, {"scale": scale, **vars(experiment.size)}, outcomes)
     return result
+
+
+def _as_stored(store: Store, *, dry_run: bool) -> Reproduction | Estimate:
+    outcomes = store.outcomes()
+    if dry_run:
+        warn(_earlier(store.folder))
+        return Estimate(trials=tuple(outcome.trial.name for outcome in outcomes), missing=0, seconds=0)
+    try:
+        summary = json.loads((store.folder / "results.json").read_bytes())
+    except (FileNotFoundError, ValueError):  # a run that was stopped has only its trials
+        summary = {"material": "", "claims": []}
+    return Reproduction(
+        experiment=store.identity["experiment"],
+        scale=store.identity["scale"],
+        material=summary["material"],
+        claims=tuple(Claim(one["claim"], one["paper"], one["ours"], one["verdict"]) for one in summary["claims"]),
+        rows=tuple(summarize(outcomes)),
+        failed=_failures(outcomes),
+        folder=str(store.folder),
+        earlier_set_up=True,
+    )
+
+
+def _earlier(folder: Path | str) -> str:
+    return (
+        f"The results in {folder} are from an earlier set-up of this experiment, with the verdicts that it gave. "
+        "Nothing was trained or changed. To run the present set-up, choose another folder."
+    )
+
+
+def _failures(outcomes: list[Outcome]) -> dict[str, str]:
+    return {outcome.trial.name: outcome.error for outcome in outcomes if outcome.error}
 
 
 def _timed_once_for_each_kind(trainer: Trainer) -> Callable[[Trial], float]:

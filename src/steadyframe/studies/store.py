@@ -27,10 +27,10 @@ class Store:
     def __init__(self, folder: Path, identity: dict[str, Any], to_version_2: Migration = dict) -> None:
         self.folder, self._settings = folder, folder / "settings.json"
         self.identity = json.loads(json.dumps(identity))
-        self._format = Format("steadyframe results", (lambda old: old | {"identity": to_version_2(old["identity"])},))
+        self._format = _format(to_version_2)
         check_output(folder, force=True, folder=True)
-        if self._settings.exists():
-            self._check_settings()
+        if (stored := stored_identity(folder, to_version_2)) is not None:
+            self._check_against(stored)
         elif any(folder.glob("[!.]*")):
             raise SteadyframeError(f"{folder} holds other files, and no earlier results. Choose a new or empty folder.")
 
@@ -45,6 +45,17 @@ class Store:
             warn(f"{path} is damaged, so that trial counts as missing.")
             return None
 
+    def outcomes(self) -> list[Outcome]:
+        """Of every trial in the folder, whichever study ran it."""
+        trials = []
+        for path in sorted(self.folder.glob("trials/*.json")):
+            try:
+                saved = json.loads(path.read_bytes())
+                trials.append(Trial(saved["arm"], saved["seed"]))
+            except (ValueError, KeyError, TypeError):
+                warn(f"{path} is damaged, so that trial is left out.")
+        return list(filter(None, map(self.read, trials)))
+
     def write(self, outcome: Outcome) -> None:
         if not self._settings.exists():
             write_json(self._settings, self._format.stamped({"identity": self.identity}))
@@ -54,12 +65,7 @@ class Store:
     def _path(self, trial: Trial) -> Path:
         return self.folder / "trials" / f"{trial.name}.json"
 
-    def _check_settings(self) -> None:
-        try:
-            content = json.loads(self._settings.read_bytes())
-        except ValueError as error:
-            raise SteadyframeError(f"{self._settings} is damaged. Choose another folder.") from error
-        stored = self._format.opened(content, self._settings)["identity"]
+    def _check_against(self, stored: dict[str, Any]) -> None:
         self.identity = as_begun(self.identity, stored)
         if changed := differences(stored, self.identity):
             raise SteadyframeError(
@@ -68,5 +74,21 @@ class Store:
             )
 
 
+def stored_identity(folder: Path, to_version_2: Migration = dict) -> dict[str, Any] | None:
+    """None if the folder holds no results."""
+    settings = folder / "settings.json"
+    if not settings.exists():
+        return None
+    try:
+        content = json.loads(settings.read_bytes())
+    except ValueError as error:
+        raise SteadyframeError(f"{settings} is damaged. Choose another folder.") from error
+    return dict(_format(to_version_2).opened(content, settings)["identity"])
+
+
 def write_json(path: Path, content: Any) -> None:
     write_file(path, json.dumps(content, indent=1).encode())
+
+
+def _format(to_version_2: Migration) -> Format:
+    return Format("steadyframe results", (lambda old: old | {"identity": to_version_2(old["identity"])},))
