@@ -23,7 +23,7 @@ def test_texture_may_move_but_not_fade():
     assert detail_loss(other, texture) < detail_loss(faded, texture) / 20
 
 
-def test_make_up_charges_for_lost_contrast_and_not_for_added():
+def test_compensation_charges_for_lost_contrast_and_not_for_added():
     assert (detail_loss(0.8 * IMAGE, IMAGE, 3) / detail_loss(0.8 * IMAGE, IMAGE)).item() == pytest.approx(16, rel=0.02)
     assert detail_loss(1.2 * IMAGE, IMAGE, 3) == detail_loss(1.2 * IMAGE, IMAGE)
 

@@ -43,7 +43,7 @@ class Need(NamedTuple):
     tolerance: float
     """No change in the source that would show above the flicker may be averaged away."""
     slope: Matrix
-    redrawn: float
+    stylized: float
     """1 for a model that draws its own picture, whose texture is its look. 0 for one that passes the source through."""
 
 
@@ -65,16 +65,16 @@ def find_grain(outputs: tuple[Pixels, Pixels], sources: tuple[Bytes, Bytes], ste
 def need_of(grains: Sequence[Grain]) -> Need | None:
     """None where there is too little fine flicker to be worth the work."""
     mean = Grain(*(np.mean(values, axis=0) for values in zip(*grains, strict=True)))
-    excess, redrawn = (
+    excess, stylized = (
         (mean.unexplained - _SIGNIFICANT * mean.inherited).clip(0),
         np.interp(mean.invented, _INVENTED, (0, 1)),
     )
     stiffness = _STIFFNESS_AT_EQUAL_CHANGE * excess / (mean.inherited + _LEAST_CHANGE * float(mean.variance))
     if np.quantile(stiffness, 0.97) < _LEAST_STIFFNESS:
         return None
-    most, flicker = float(np.interp(redrawn, (0, 1), _MOST_STIFFNESS)), float(excess.mean()) ** 0.5
+    most, flicker = float(np.interp(stylized, (0, 1), _MOST_STIFFNESS)), float(excess.mean()) ** 0.5
     tolerance = min(_TOLERATED_FLICKERS * flicker * float(mean.source_variance / mean.variance) ** 0.5, _MOST_TOLERANCE)
-    return Need(stiffness.clip(0, most), flicker, tolerance, mean.slope, float(redrawn))
+    return Need(stiffness.clip(0, most), flicker, tolerance, mean.slope, float(stylized))
 
 
 def _sampled(earlier: Pixels | Bytes, later: Pixels | Bytes, flow: Pixels) -> tuple[Pixels, Pixels]:

@@ -121,7 +121,7 @@ class Tones:
             for frame in frames
             if frame.source is not None
         ]
-        sources, share = [stop.source for stop in stops[:count]], need.redrawn * (self._nature is Nature.TEXTURE)
+        sources, share = [stop.source for stop in stops[:count]], need.stylized * (self._nature is Nature.TEXTURE)
         results = average(stops, count, how, self._last and (self._last[0] - explained(self._last[1]), self._last[1]))
         self._last = None
         del frames, stops  # `average` lets go of each frame that it has read

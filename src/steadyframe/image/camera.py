@@ -1,4 +1,4 @@
-"""A slow camera move over a still, for when there is no footage to show."""
+"""A slow camera move over a still, for when there is no video to show."""
 
 from collections.abc import Iterator
 

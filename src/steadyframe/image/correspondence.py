@@ -1,4 +1,4 @@
-"""Which pixel of the frame before each pixel came from: found in a clip, or made up for a still."""
+"""Which pixel of the frame before each pixel came from: found in a clip, or synthesized for a still."""
 
 from typing import NamedTuple
 

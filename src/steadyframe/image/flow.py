@@ -1,4 +1,4 @@
-"""The motion between two frames of real footage, by dense inverse search (Kroeger et al. 2016).
+"""The motion between two frames of a real video, by dense inverse search (Kroeger et al. 2016).
 
 A flow is (H, W, 2), as x, y in pixels: how far from each pixel its content lies in the other frame.
 """

@@ -1,4 +1,4 @@
-"""How far a made-up motion may go. It imports no torch, so that options are checked at once."""
+"""How far a synthetic motion may go. It imports no torch, so that options are checked at once."""
 
 import math
 from dataclasses import dataclass

@@ -9,8 +9,9 @@ import numpy as np
 from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.comparison import DEFAULT_KEEP, TINY, Bound, Comparison, figure, ratio
 from steadyframe.kinds.evidence import Evidence
-from steadyframe.kinds.kind import Change, Kind, Layers, Sums, Swatch, correlation, moments
+from steadyframe.kinds.kind import Change, Kind, Layers, Swatch
 from steadyframe.kinds.planes import Nature, Planes
+from steadyframe.kinds.sums import Sums, correlation, moments
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.flow import pull
@@ -14,12 +13,10 @@ from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.comparison import Comparison
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.planes import Planes
+from steadyframe.kinds.sums import Sums
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-Sums = NDArray[np.float64]
-"""Totals over one frame, which add up over many."""
 
 
 class Change(NamedTuple):
@@ -171,20 +168,3 @@ class Kind(ABC):
                 f"The output has {seen.channels} channels, but {option('kind', cls.name)} takes {meaning}. "
                 f"{option('kind', 'depth')} takes any map of plain values."
             )
-
-
-def total(values: Pixels) -> float:
-    return float(values.sum(dtype=np.float64))
-
-
-def moments(before: Pixels, after: Pixels) -> Sums:
-    products = (before, after, before * before, after * after, before * after)
-    return np.array([before.size, *map(total, products)])
-
-
-def correlation(moments: Sums) -> float:
-    """1 for two flat pictures, and 0 if only one is flat."""
-    before, after, before_squared, after_squared, product = moments[1:] / moments[0]
-    old, new = max(before_squared - before**2, 0), max(after_squared - after**2, 0)
-    flat = 1e-7
-    return float(np.clip((product - before * after + flat) / np.sqrt((old + flat) * (new + flat)), -1, 1))

@@ -22,17 +22,19 @@ def look_loss(output: Tensor, original: Tensor, weights: Look, style_loss: Style
         (weights.style, style_loss),
     ]
     weighted = (weight * term(output, original) for weight, term in terms if weight and term)
-    return sum(weighted, detail_loss(output, original, weights.make_up, weights.detail))
+    return sum(weighted, detail_loss(output, original, weights.compensation, weights.detail))
 
 
-def detail_loss(output: Tensor, original: Tensor, make_up: float = 0, weights: tuple[float, ...] = (1, 1, 1)) -> Tensor:
+def detail_loss(
+    output: Tensor, original: Tensor, compensation: float = 0, weights: tuple[float, ...] = (1, 1, 1)
+) -> Tensor:
     """The difference in local contrast, in each of the finest octaves, with a weight for each.
 
-    Where an octave has lost a share of its contrast overall, its target rises by `make_up` times that share. The
+    Where an octave has lost a share of its contrast overall, its target rises by `compensation` times that share. The
     model then puts the contrast back where it can hold it still, on real edges, and not where it was before.
     """
     bands = zip(weights, *(octaves(x, len(weights))[:-1] for x in (output, original)), strict=True)
-    return torch.stack([weight * _contrast_loss(new, old, make_up) for weight, new, old in bands]).sum()
+    return torch.stack([weight * _contrast_loss(new, old, compensation) for weight, new, old in bands]).sum()
 
 
 def border_loss(output: Tensor, original: Tensor) -> Tensor:
@@ -51,7 +53,7 @@ def border_loss(output: Tensor, original: Tensor) -> Tensor:
 
 def colour_loss(output: Tensor, original: Tensor) -> Tensor:
     """The difference in local saturation."""
-    return _contrast_loss(_colour_of(output), _colour_of(original), make_up=0)
+    return _contrast_loss(_colour_of(output), _colour_of(original), compensation=0)
 
 
 def palette_loss(output: Tensor, original: Tensor) -> Tensor:
@@ -74,10 +76,10 @@ def shade_loss(output: Tensor, original: Tensor) -> Tensor:
     return _local_mean((output - original).mean(1, keepdim=True)).square().mean()
 
 
-def _contrast_loss(output: Tensor, original: Tensor, make_up: float) -> Tensor:
+def _contrast_loss(output: Tensor, original: Tensor, compensation: float) -> Tensor:
     new, old = _local_rms(output), _local_rms(original)
     kept = new.detach().norm() / old.norm()
-    return F.mse_loss(new, old * (1 + make_up * (1 - kept).clamp_min(0)))
+    return F.mse_loss(new, old * (1 + compensation * (1 - kept).clamp_min(0)))
 
 
 def _colour_of(image: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Make up the next frame of a video from a still: things bend, pass each other, and drift in focus and exposure."""
+"""Synthesize the next frame of a video from a still: things bend, pass each other, and drift in focus and exposure."""
 
 from dataclasses import dataclass
 

@@ -11,7 +11,7 @@ class Look:
 
     detail: tuple[float, ...] = (6.0, 6.0, 6.0)
     """For each octave, finest first."""
-    make_up: float = 6.0
+    compensation: float = 6.0
     border: float = 8.0
     colour: float = 10.0
     palette: float = 0.0
@@ -40,7 +40,7 @@ MAP = Recipe(look=None, next_frame=None, shift_px=6, first_alpha=0.5, tolerated_
 PLAIN = Recipe()
 FAITHFUL = Recipe(look=Look(style=0.25))
 BALANCED = Recipe(
-    look=Look(detail=(26, 5.5, 5.5), make_up=4.5, colour=0, palette=80, hue=150, shade=20, style=0.17),
+    look=Look(detail=(26, 5.5, 5.5), compensation=4.5, colour=0, palette=80, hue=150, shade=20, style=0.17),
     next_frame=NextFrame(bend_px=2),
     first_alpha=0.988,
 )

@@ -26,7 +26,7 @@ _OVERSHOOT_WEIGHT = 0.1
 
 @dataclass
 class SteadyLoss:
-    """L = (1 - alpha) x what the model loses of the `original`'s work + alpha x its flicker under a made-up motion.
+    """L = (1 - alpha) x what the model loses of the `original`'s work + alpha x its flicker under a synthetic motion.
 
     `original` is a frozen copy of the model. `kind` says what its output means; left out, the first batch decides.
     `alpha` is by default the strength at which `stabilize` starts for that kind. With `margin_px`, the model sees the

@@ -36,7 +36,7 @@ def measure(
     device: str | torch.device | None = None,
     on_progress: OnProgress = ignore,
 ) -> Measurement:
-    """Measure flicker on `frames` frames from all through each clip or, with no clip, on stills under made-up motions.
+    """Measure flicker on `frames` frames from all through each clip or, with no clip, on stills under synthetic motion.
 
     `sources` are paths, or frames in memory. `kind` says what the output means, where probing cannot tell.
     With a `baseline`, usually the model before it was steadied, the result holds the net reduction and what was kept.

@@ -61,7 +61,9 @@ class Measurement:
     @property
     def basis(self) -> str:
         if not self.clips:
-            return f"Measured as {self.kind} on {self.stills} stills under made-up motions. A clip gives truer figures."
+            return (
+                f"Measured as {self.kind} on {self.stills} stills under synthetic motion. A clip is a truer test."
+            )
         frames, cuts = sum(clip.frames for clip in self.clips), sum(clip.cuts for clip in self.clips)
         where = self.clips[0].name if len(self.clips) == 1 else f"{len(self.clips)} clips"
         return f"Measured as {self.kind} on {frames} frames of {where}" + (f"; cuts left out: {cuts}." if cuts else ".")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from steadyframe.image.camera import drift
 from steadyframe.image.pixels import Pixels, shrunk
 from steadyframe.image.tensors import from_batch, to_batch
-from steadyframe.media.sampling import Stretch, frame_at, frames_of, places_with_content
+from steadyframe.media.sampling import Stretch, frames_of, frames_with_content
 from steadyframe.media.sources import Material
 from steadyframe.metrics.viewer import STILL_PIXELS, Viewer
 from steadyframe.progress import OnProgress, Progress
@@ -16,7 +16,7 @@ _CANDIDATES = 6
 
 
 def preview_of(viewers: Sequence[Viewer], material: Material, on_progress: OnProgress) -> Preview:
-    """Of the first clip or else of a made-up camera move over a still, where the model finds the most."""
+    """Of the first clip or else of a synthetic camera move over a still, where the model finds the most."""
     first = viewers[0]
 
     def found_in(frame: Pixels) -> float:
@@ -24,16 +24,14 @@ def preview_of(viewers: Sequence[Viewer], material: Material, on_progress: OnPro
 
     if material.clips:
         clip = material.clips[0]
-        places = places_with_content(clip, min(_CANDIDATES, max(1, clip.info.frames // _FRAMES)))
-        start, still = max(
-            ((at, frame.pixels) for at in places if (frame := frame_at(clip, at))), key=lambda one: found_in(one[1])
-        )
+        candidates = frames_with_content(clip, min(_CANDIDATES, max(1, clip.info.frames // _FRAMES)))
+        start, still = max(candidates, key=lambda one: found_in(one[1]))
         frames = (frame.pixels for frame in frames_of(clip, Stretch(start, _FRAMES)))
         name, fps = f"{clip.info.path.name} from frame {start}", float(clip.info.rate)
     else:
         still = shrunk(max(material.sample(2 * _CANDIDATES), key=found_in), STILL_PIXELS)
         frames = (from_batch(frame)[0] for frame in drift(to_batch([still]), _FRAMES))
-        name, fps = "a made-up camera move over one of the stills", 25.0
+        name, fps = "a synthetic camera move over one of the stills", 25.0
 
     def outputs() -> Iterator[tuple[Pixels, list[Pixels]]]:
         for count, frame in enumerate(frames, 1):

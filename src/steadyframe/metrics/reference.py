@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from steadyframe.errors import SteadyframeError, option
-from steadyframe.kinds.kind import Change, Kind, Layers, Sums
+from steadyframe.kinds.kind import Change, Kind, Layers
 from steadyframe.kinds.picture import psnr_db
+from steadyframe.kinds.sums import Sums
 from steadyframe.media.clip import Clip, ClipInfo
 from steadyframe.media.clips import open_clip
 from steadyframe.media.frame import ClipFrame

@@ -52,7 +52,7 @@ class Survey:
 
     def unsteadiness(self, model: int = -1) -> Unsteadiness:
         shots = [(tally.source.change, tally.outputs[model].change) for tally in self._tallies]
-        return unsteadiness(self.viewers[0].kind, shots, made_up=not self.on_clips, colorizes=self.colorizes)
+        return unsteadiness(self.viewers[0].kind, shots, synthetic=not self.on_clips, colorizes=self.colorizes)
 
     def comparison(self) -> Comparison | None:
         comparisons = [comparison for tally in self._tallies if (comparison := tally.comparison())]

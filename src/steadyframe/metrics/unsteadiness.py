@@ -11,7 +11,7 @@ _INVISIBLE_ERROR = (0.75 / 255) ** 2
 _ROUNDING = (0.25 / 255) ** 2
 """No source is steadier than its rounding to 8 bits."""
 _ERROR_OF_FLOW = 1e-4
-"""What an estimated flow typically fails to follow, in source and output alike. A made-up motion is known exactly."""
+"""What an estimated flow typically fails to follow, in source and output alike. A synthetic motion is known exactly."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,11 @@ class Unsteadiness:
         return visibly_worse or self.invented_colour_error > _INVISIBLE_ERROR
 
 
-def unsteadiness(kind: Kind, shots: Sequence[tuple[Change, Change]], *, made_up: bool, colorizes: bool) -> Unsteadiness:
+def unsteadiness(
+    kind: Kind, shots: Sequence[tuple[Change, Change]], *, synthetic: bool, colorizes: bool
+) -> Unsteadiness:
     """Takes the source's change and the output's, for each clip or each `filmed` still."""
-    shared = _ERROR_OF_FLOW if made_up else 0
+    shared = _ERROR_OF_FLOW if synthetic else 0
     return Unsteadiness(
         geometric_mean([kind.flicker(output) for _, output in shots]),
         geometric_mean([output.mean for _, output in shots]),

@@ -4,7 +4,8 @@ import numpy as np
 
 from steadyframe.image.correspondence import Correspondence
 from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.kind import Change, Kind, Sums, total
+from steadyframe.kinds.kind import Change, Kind
+from steadyframe.kinds.sums import Sums, total
 
 
 class WarpingError:

@@ -15,12 +15,12 @@ from steadyframe.media.times import Time
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.render.delivery import Delivery
 from steadyframe.render.job import Job
-from steadyframe.render.pairing import Pair
+from steadyframe.render.pairing import Pair, is_same_clip
 from steadyframe.render.processed import Processed
 from steadyframe.render.rendering import Rendered, render
 from steadyframe.render.reviewing import review
 from steadyframe.render.smoothing import warm_up_for
-from steadyframe.render.steadying import Steadying, is_same_clip
+from steadyframe.render.steadying import Steadying
 from steadyframe.report.html import check_report
 from steadyframe.storage import PathLike
 

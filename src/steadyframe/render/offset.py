@@ -36,7 +36,7 @@ def check_in_step(source: Clip, processed: Clip, *, to_the_end: bool) -> None:
 
 
 def _offset_at(source: Clip, processed: Clip, start: int, reach: int) -> int | None:
-    """None if nothing shows it: a model may redraw a picture past recognition."""
+    """None if nothing shows it: a model may restyle a picture past recognition."""
     # At the opening there is nothing earlier in the source to try, so more of the processed clip is read.
     first, count = max(0, start - reach), _COMPARED + max(0, reach - start)
     before, after = _changes(source, first, start - first + _COMPARED + reach), _changes(processed, start, count)

@@ -1,5 +1,6 @@
 """A source and the clip that another tool made of it: do they line up, and which gives the timing?"""
 
+import filecmp
 import math
 from collections.abc import Generator
 from contextlib import ExitStack
@@ -109,3 +110,11 @@ def _clock(source: Source, processed: Source) -> Source:
             f"The output gets the sound of {source.info.path}. That of {processed.info.path} differs, and is left out."
         )
     return max(source, processed, key=lambda clip: (clip.info.sound, clip.info.path.is_file(), clip.info.path == PIPE))
+
+
+def is_same_clip(one: Path, other: Path) -> bool:
+    """The same file or folder, or a copy of it."""
+    if one.is_dir() and other.is_dir():
+        files, others = sorted(one.iterdir()), sorted(other.iterdir())
+        return one.samefile(other) or (len(files) == len(others) and all(map(is_same_clip, files, others)))
+    return one.is_file() and other.is_file() and (one.samefile(other) or filecmp.cmp(one, other, shallow=False))

@@ -13,7 +13,7 @@ from steadyframe.kinds.kind import Kind, Layers
 from steadyframe.kinds.matte import Matte
 from steadyframe.media.clip import Clip, ClipInfo
 from steadyframe.media.frame import ClipFrame
-from steadyframe.media.sampling import places_with_content
+from steadyframe.media.sampling import frames_with_content
 from steadyframe.render.presenting import Presenter, timed_as
 
 _PROBED_FRAMES = 8
@@ -29,10 +29,11 @@ class Processed:
 
     @classmethod
     def probe(cls, clip: Clip, source: Clip | None, name: str | None, *, to_folder: bool) -> "Processed":
-        places = places_with_content(source or clip, _PROBED_FRAMES)
-        places = [place for place in places if place < clip.info.frames] or [clip.info.frames - 1]
-        frames = _frames_at(clip, places)
-        sources = [frame.pixels for frame in (_frames_at(source, places) if source else frames)]
+        found = dict(frames_with_content(source or clip, _PROBED_FRAMES))
+        last = clip.info.frames - 1
+        places = [place for place in found if place <= last]
+        frames = _frames_at(clip, places or [last])
+        sources = [found[place] for place in places] or [_frames_at(source or clip, [last])[0].pixels]
         channels = max(frame.pixels.shape[2] for frame in frames)  # a folder may mix grey and colour files
         return cls(_kind_of(frames, sources, clip.info, name), clip.info, channels, to_folder)
 

@@ -8,7 +8,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from steadyframe.image.pixels import Pixels
+from steadyframe.image.pixels import Pixels, in_fours
 from steadyframe.kinds.kind import Kind
 from steadyframe.media.frame import ClipFrame
 from steadyframe.render.job import Job
@@ -34,8 +34,7 @@ def _scaled(job: Job, size: tuple[int, int], kind: Kind, stretch: range) -> Gene
         method = cv2.INTER_CUBIC if kind.has_look and not kind.linear else cv2.INTER_LINEAR
 
     def scale(planes: Pixels) -> Pixels:
-        groups = np.split(np.atleast_3d(planes), range(4, np.atleast_3d(planes).shape[2], 4), 2)  # OpenCV's limit
-        return np.dstack([cv2.resize(group, size, interpolation=method) for group in groups])
+        return in_fours(lambda some: np.asarray(cv2.resize(some, size, interpolation=method)), np.atleast_3d(planes))
 
     with closing(job.frames(kind, stretch)) as frames:
         for frame in frames:

@@ -1,10 +1,8 @@
 """The frames of a `deflicker` job."""
 
-import filecmp
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from steadyframe.filter.keys import find_looks
 from steadyframe.image.pixels import Pixels
@@ -54,11 +52,3 @@ class Steadying:
     @property
     def _linear_source(self) -> bool:
         return self.pair.clips[0].info.linear
-
-
-def is_same_clip(one: Path, other: Path) -> bool:
-    """The same file or folder, or a copy of it."""
-    if one.is_dir() and other.is_dir():
-        files, others = sorted(one.iterdir()), sorted(other.iterdir())
-        return one.samefile(other) or (len(files) == len(others) and all(map(is_same_clip, files, others)))
-    return one.is_file() and other.is_file() and (one.samefile(other) or filecmp.cmp(one, other, shallow=False))

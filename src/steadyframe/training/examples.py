@@ -1,7 +1,6 @@
 """The images to train on and to hold out. Only their names are kept in memory."""
 
 import itertools
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from steadyframe.errors import SteadyframeError, option, some, warn
+from steadyframe.errors import SteadyframeError, option, warn
 from steadyframe.image.pixels import Pixels, as_rgb
 from steadyframe.kinds.kind import Kind, Layers
 from steadyframe.media.clip import Clip
-from steadyframe.media.sampling import frame_at
 from steadyframe.media.sources import Material, Photo, spread
-from steadyframe.media.stills import STILL_SUFFIXES, find_files, read_still
+from steadyframe.media.stills import read_still
 from steadyframe.metrics.tally import LEAST_FOUND
+from steadyframe.training.targets import with_targets
 
 _MOST_HELD_OUT = 16
 _HELD_OUT_OF_A_CLIP = 4
@@ -59,7 +58,7 @@ class Candidates:
             raise SteadyframeError(
                 f"{option('targets')} pairs image files by name. Give the inputs as a folder of them."
             )
-        return cls(_paired(images, targets), [])
+        return cls([Example(Photo.at(image), target) for image, target in with_targets(images, targets)], [])
 
     def surveyed(self, found_in: Callable[[Example], float | None]) -> "Candidates":
         """With `found` filled in: for some photographs, and for each frame from the nearest that was tried."""
@@ -142,29 +141,5 @@ def _frames_of(clip: Clip) -> list[Example]:
 
 
 def _read_frame(clip: Clip, index: int) -> Pixels:
-    if frame := frame_at(clip, index):
-        return frame.pixels
-    raise SteadyframeError(f"Frame {index} of {clip.info.path} cannot be decoded.")
-
-
-def _paired(images: list[Path], folder: Path) -> list[Example]:
-    """By stem. Where stems repeat across subfolders, the subfolder's name has to match too."""
-    if not folder.is_dir():
-        raise SteadyframeError(f"The folder of targets {folder} does not exist. Check the path.")
-    targets = find_files(folder, STILL_SUFFIXES)
-    inside = set(targets)
-    images = [path for path in images if path not in inside] or images
-    repeated = {stem for paths in (images, targets) for stem, n in Counter(p.stem for p in paths).items() if n > 1}
-
-    def key(path: Path) -> str:
-        return f"{path.parent.name}/{path.stem}" if path.stem in repeated else path.stem
-
-    if unclear := [name for name, count in Counter(map(key, targets)).items() if count > 1]:
-        raise SteadyframeError(f"{folder} has several targets named {some(unclear)}. Keep one of each.")
-    partners, wanted = {key(path): path for path in targets}, set(map(key, images))
-    unpaired = some([*(p for p in images if key(p) not in partners), *(p for p in targets if key(p) not in wanted)])
-    if not wanted & partners.keys():
-        raise SteadyframeError(f"No image has a target of the same name in {folder}: {unpaired}. Name them alike.")
-    if unpaired:
-        warn(f"Skipped for want of a partner with the same name: {unpaired}.")
-    return [Example(Photo.at(path), partners[key(path)]) for path in images if key(path) in partners]
+    with clip.reading() as read:
+        return read(index).pixels

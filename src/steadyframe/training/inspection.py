@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from steadyframe.errors import SteadyframeError, option, warn
-from steadyframe.image.pixels import Pixels, as_rgb, resized, shrunk
-from steadyframe.image.tensors import from_batch, to_batch
+from steadyframe.image.pixels import Pixels, as_rgb, shrunk
+from steadyframe.image.tensors import to_batch
 from steadyframe.kinds.kind import Layers
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.sources import Material, Photo, spread
@@ -21,6 +21,7 @@ from steadyframe.models.probing import PROBED_FRAMES
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.training.cropping import matching_target
 from steadyframe.training.data import Data
+from steadyframe.training.degrading import checked, in_whole_blocks, input_for
 from steadyframe.training.examples import Example, Examples, split
 from steadyframe.training.judge import Judge, Trial
 from steadyframe.training.plan import Findings
@@ -56,7 +57,7 @@ def inspect(
     has_targets = bool(degrade) or any(one.target for one in data.candidates.photos)
     shown = data.clip or _inputs(data, degrade, has_targets)
     (original,) = viewers_of([model], shown, kind, device)
-    degrade = degrade and _checked(degrade, original.model)
+    degrade = degrade and checked(degrade, original.model)
     student = copy_of(original.model)
     assert isinstance(student, Model)
     sample = to_batch([as_rgb(shrunk(next(shown.sample(PROBED_FRAMES)), STILL_PIXELS // 4))]).to(device)
@@ -109,12 +110,7 @@ def _inputs(data: Data, degrade: ImageFunction | None, has_targets: bool) -> Mat
 
 
 def _degraded_photo(photo: Photo, degrade: ImageFunction) -> Pixels:
-    image = degrade(to_batch([_in_whole_blocks(as_rgb(shrunk(photo.read(), _MOST_JUDGED_OUTPUT)))]))
-    if not isinstance(image, Tensor) or image.ndim != 4 or image.shape[1] not in (1, 3):
-        raise SteadyframeError(
-            "The degrade function must return the model's input: a (B, 1 or 3, H, W) tensor in 0..1."
-        )
-    return from_batch(image)[0]
+    return input_for(shrunk(photo.read(), _MOST_JUDGED_OUTPUT), degrade)
 
 
 def _found_in(viewer: Viewer, example: Example) -> float | None:
@@ -128,8 +124,8 @@ def _found_in(viewer: Viewer, example: Example) -> float | None:
 def _trial(example: Example, original: Viewer, degrade: ImageFunction | None) -> Trial:
     (image, target), scale = example.read(original.kind), original.model.geometry.scale
     if degrade:
-        image = _in_whole_blocks(shrunk(image, min(_MOST_JUDGED_OUTPUT, round(STILL_PIXELS * scale**2))))
-        return Trial(from_batch(degrade(to_batch([image])))[0], original.kind.true_output(Layers(image), 8))
+        image = in_whole_blocks(shrunk(image, min(_MOST_JUDGED_OUTPUT, round(STILL_PIXELS * scale**2))))
+        return Trial(input_for(image, degrade), original.kind.true_output(Layers(image), 8))
     if target is None:
         return Trial(_judged_size(image, original))
     # A pair is cut and not shrunk, as in training.
@@ -148,12 +144,6 @@ def _judged_size(frame: Pixels, viewer: Viewer) -> Pixels:
     return shrunk(frame, min(STILL_PIXELS, int(_MOST_JUDGED_OUTPUT / viewer.model.geometry.scale**2)))
 
 
-def _in_whole_blocks(image: Pixels) -> Pixels:
-    """With sides that any usual scale divides."""
-    height, width = (max(24, side // 24 * 24) for side in image.shape[:2])
-    return resized(image, (width, height))
-
-
 def _with_something_to_judge(judges: list[Judge]) -> list[Judge]:
     able = [judge for judge in judges if not judge.finds_nothing]
     if not able:
@@ -166,18 +156,3 @@ def _with_something_to_judge(judges: list[Judge]) -> list[Judge]:
             "The model finds nothing in the held-out images, so only the clip can judge it. Add images of its subject."
         )
     return able
-
-
-def _checked(degrade: ImageFunction, model: Model) -> ImageFunction:
-    def degraded(target: Tensor) -> Tensor:
-        image = degrade(target.clone())
-        sides = tuple(round(side / model.geometry.scale) for side in target.shape[2:])
-        if not isinstance(image, Tensor) or image.shape not in [(len(target), c, *sides) for c in (1, 3)]:
-            found = tuple(image.shape) if isinstance(image, Tensor) else f"a {type(image).__name__}"
-            raise SteadyframeError(
-                f"The degrade function turned targets of shape {tuple(target.shape)} into {found}. It must return "
-                f"the model's input: a tensor of shape ({len(target)}, 1 or 3, {sides[0]}, {sides[1]}), in 0..1."
-            )
-        return image.float()
-
-    return degraded

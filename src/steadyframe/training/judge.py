@@ -27,7 +27,7 @@ class Trial(NamedTuple):
 @dataclass(frozen=True)
 class Judgement:
     comparison: Comparison
-    """With the original, under a made-up motion."""
+    """With the original, under a synthetic motion."""
     gain: float
     tightest: Bound
     """Of all that the model has to keep. With true targets, its fidelity is to them."""

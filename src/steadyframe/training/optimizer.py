@@ -93,5 +93,5 @@ def _orthogonalized(matrices: Tensor) -> Tensor:
     return matrices
 
 
-def _rms(values: Tensor, axes: tuple[int, ...] | None = None) -> Tensor:
+def _rms(values: Tensor, axes: tuple[int, ...]) -> Tensor:
     return values.square().mean(axes).sqrt()

@@ -105,8 +105,8 @@ def make_plan(found: Findings, settings: Settings) -> Plan:
         side = found.scene_px
         crop, batch, short_side = (side, 16 * round(side * _SCENE_SHAPE / 16)), _SCENE_BATCH, (side, side + side // 4)
 
-    may_be_redrawn = found.flickers and not (kind.linear or found.colorizes or found.has_targets)
-    holds_style = may_be_redrawn and settings.keep_style is None and not is_paper and settings.alpha is None
+    may_be_restyled = found.flickers and not (kind.linear or found.colorizes or found.has_targets)
+    holds_style = may_be_restyled and settings.keep_style is None and not is_paper and settings.alpha is None
     recipe = MAP if not kind.has_look else FAITHFUL if settings.keep_style else BALANCED if holds_style else PLAIN
 
     # A model that hardly flickers has nothing to buy with its fidelity, unless the user asks for other outputs.

@@ -16,7 +16,7 @@ _FIRST_TRIED = 3
 _JUDGED_BATCHES = 4
 
 
-def find_rate(take_step: Stepper, recipe: Recipe, steps: int = TRIAL_STEPS) -> float:
+def find_rate(take_step: Stepper, recipe: Recipe, steps: int) -> float:
     """The rate at which a few steps cost the model a set share of the loss in fidelity. Every trial is undone.
 
     The whole loss is no guide: it is lowest for a model that has stopped flickering by giving up its work.

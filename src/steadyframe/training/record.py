@@ -41,7 +41,7 @@ class CurvePoint:
 class Training:
     verdict: str
     comparison: Comparison
-    """Of the returned model against the original, on the held-out images under a small made-up motion."""
+    """Of the returned model against the original, on the held-out images under a small synthetic motion."""
     clip: Measurement | None
     """The same on the clip, if one was given."""
     error_before: float
@@ -62,5 +62,5 @@ class Training:
             return f"{self.verdict}\n\n{table(self.clip.comparison.rows())}\n\n{length} {self.clip.basis}"
         return (
             f"{self.verdict}\n\n{table(self.comparison.rows())}\n\n{length} Measured on {self.held_out_images} "
-            "held-out images under a made-up motion; a clip usually gains less."
+            "held-out images under a synthetic motion; a clip usually gains less."
         )

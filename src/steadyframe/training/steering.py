@@ -41,10 +41,8 @@ def next_alpha(alpha: float, now: Judgement, plan: Plan) -> float:
     return max(_ALPHAS[0], min(odds / (1 + odds), _ALPHAS[1]))
 
 
-def has_gone_wrong(now: Judgement | None) -> bool:
-    """Past what a change of strength would mend. None is a model whose output is no longer finite."""
-    if now is None:
-        return True
+def has_gone_wrong(now: Judgement) -> bool:
+    """Past what a change of strength would mend."""
     return not (-now.tightest.spare < (_MOST_FADED if now.tightest.is_fading else _MOST_CHANGED) and now.gain > 0.7)
 
 
