@@ -31,6 +31,27 @@ def test_each_frame_comes_out_after_the_stated_delay(lookahead):
         assert len(live.flush()) == lookahead
 
 
+@pytest.mark.parametrize(
+    ("kind", "following"),
+    [("picture", np.concatenate([PROCESSED, SOURCE[..., :1]], 3)), ("depth", 1e-4 * PROCESSED + 1e-3)],
+    ids=["now with alpha", "in another unit"],
+)
+def test_a_flushed_filter_remembers_nothing_of_the_last_clip(kind, following):
+    live = sf.Deflicker(kind)
+    for clip in (PROCESSED[:3], following):
+        results = [one for pair in zip(SOURCE, clip, strict=False) for one in live.push(*pair)] + live.flush()
+    np.testing.assert_array_equal(results, filtered(SOURCE, following, kind))
+
+
+def test_a_source_is_linear_light_if_any_one_frame_shows_it():
+    source = SOURCE * np.where(np.arange(10) == 3, 9, 1)[:, None, None, None]
+    result, expected = (
+        sf.deflicker(source, PROCESSED, kind="light"),
+        filtered(source, PROCESSED, "light", linear_source=True),
+    )
+    np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("kind", ["picture", "depth"])
 def test_the_caller_may_reuse_its_buffers_and_change_the_results(kind):
     live, source, processed = sf.Deflicker(kind, lookahead=0), *np.empty((2, 64, 96, 3), np.float32)

@@ -61,3 +61,9 @@ def test_a_model_cannot_be_its_own_original():
     model = Gain()
     with pytest.raises(sf.SteadyframeError, match="deepcopy"):
         sf.SteadyLoss(model)(model, IMAGES)
+
+
+@pytest.mark.parametrize("options", [{"noise_sigma": 0.02}, {"noise_sigma": (0.1, 0)}, {"margin_px": -1}])
+def test_bad_options_are_named(options):
+    with pytest.raises(sf.SteadyframeError, match=next(iter(options))):
+        sf.SteadyLoss(Gain(), **options)

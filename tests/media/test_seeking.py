@@ -66,7 +66,7 @@ def test_every_frame_once_from_zero_and_from_anywhere(tmp_path, name, monkeypatc
         decoded, frames_of = [], decoding._frames_of
         monkeypatch.setattr(decoding, "_frames_of", lambda *a: (decoded.append(1) or one for one in frames_of(*a)))
         assert len(list(clip.frames(58))) == 2
-        assert len(decoded) <= 36
+        assert 2 <= len(decoded) <= 36
 
 
 def test_a_cut_that_opens_on_frames_whose_references_are_gone(tmp_path):

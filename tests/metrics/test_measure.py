@@ -128,7 +128,7 @@ def test_frames_in_memory_measure_as_their_files_do(clip):
     frames = read_frames(clip)
     given = [clip, frames, list((255 * frames).round().astype(np.uint8)), as_tensor(frames)]
     assert len({sf.measure(Aliasing(), one, frames=3).verdict for one in given}) == 1
-    with pytest.raises(sf.SteadyframeError, match=r"runs from .* to 2\d\d, but floats must lie in 0..1"):
+    with pytest.raises(sf.SteadyframeError, match=r"runs from .* to 2\d\d, not 0 to 1"):
         sf.measure(Aliasing(), 255 * frames)
 
 

@@ -53,3 +53,8 @@ def test_paths_and_frames_do_not_mix(clips, tmp_path):
     for arguments in [clips, (SOURCE, TRUTH, tmp_path / "out"), (clips[0], TRUTH)]:
         with pytest.raises(sf.SteadyframeError, match="as paths"):
             sf.deflicker(*arguments)
+
+
+def test_options_may_be_numpys_numbers(clips, tmp_path):
+    options = {"key": np.array([1]), "smooth": np.float32(0.5), "height": np.int64(32)}
+    assert sf.deflicker(*clips, tmp_path / "out.mp4", end=0.1, **options).height == 32

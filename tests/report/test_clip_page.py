@@ -1,5 +1,8 @@
 import re
 
+import pytest
+
+import steadyframe as sf
 from tests.commands import steadyframe
 from tests.filtering import pumping, toned
 from tests.footage import panning, read_frames, write_frames
@@ -21,3 +24,12 @@ def test_the_report_shows_the_drift_that_went_and_keeps_names_as_text(tmp_path):
     drifts = re.findall(r"([\d.]+) → ([\d.]+)", page)
     assert len(drifts) == 2
     assert all(float(after) < float(before) / 3 for before, after in drifts)
+
+
+@pytest.mark.filterwarnings("ignore:.*not from this render")
+def test_other_frames_in_the_outputs_folder_stay_out_of_the_report(tmp_path):
+    clips = write_frames(tmp_path / "source", SOURCE), write_frames(tmp_path / "made", pumping(toned(SOURCE)))
+    write_frames(tmp_path / "used", 1 - SOURCE)
+    for name in ("new", "used"):
+        sf.deflicker(*clips, tmp_path / name, start=0.4, force=True, report=tmp_path / f"{name}.html")
+    assert (tmp_path / "used.html").read_text() == (tmp_path / "new.html").read_text()

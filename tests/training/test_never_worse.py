@@ -6,7 +6,7 @@ import torch
 
 import steadyframe as sf
 from tests import maps
-from tests.footage import panning, photo, write_image
+from tests.footage import as_tensor, panning, photo, write_image
 from tests.networks import Aliasing, Gain
 from tests.short_runs import QUICK, stabilized
 
@@ -65,6 +65,28 @@ def test_a_model_that_holds_on_photographs_but_not_on_the_clip_is_refused(photos
     steady, training = stabilized(ForgetsTheDark(), photos, steps=30, clip=panning(3))
     assert "unchanged: it agrees only 0%" in training.verdict
     assert torch.equal(steady.head.weight, maps.Matte().head.weight)
+
+
+def test_weights_that_fail_on_the_whole_clip_are_refused_and_the_original_sees_each_frame_once(photos):
+    """The checks during the run take six frames of the clip, and miss those on which this model fails."""
+    frames, seen_by_original = panning(12).astype(np.float32), []
+
+    class FailsOnOddFrames(maps.Matte):
+        def forward(self, x):
+            if x.shape[2:] != (64, 96) or not any(torch.equal(x, as_tensor(frame)) for frame in frames[1::2]):
+                return super().forward(x)
+            is_original = torch.equal(self.head.weight, maps.Matte().head.weight)
+            seen_by_original.extend([1] * is_original)
+            return is_original * super().forward(x)
+
+    def on_progress(progress):
+        if progress.task == "Training":
+            seen_by_original.clear()
+
+    _, training = stabilized(FailsOnOddFrames(), photos, steps=30, clip=frames, on_progress=on_progress)
+    assert "unchanged: on the clip it agrees only" in training.verdict
+    assert training.clip.comparison.net_reduction == pytest.approx(1)
+    assert len(seen_by_original) == 6
 
 
 def test_a_fixed_strength_may_fade_a_picture_but_is_not_praised_for_it(photos):

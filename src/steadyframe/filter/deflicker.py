@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from steadyframe.errors import SteadyframeError, option, require
-from steadyframe.filter.frames import Form, check_pair, check_range, is_finite, kind_for, read_source
+from steadyframe.filter.frames import check_pair, check_range, is_finite, kind_for, read_source
 from steadyframe.filter.holding import ITS_OWN
 from steadyframe.filter.keys import check_keyable
 from steadyframe.filter.scene import Scene, scene_of, step_between
 from steadyframe.filter.schedule import Schedule
 from steadyframe.filter.shot import Shot
 from steadyframe.filter.strength import DEFAULT_LOOKAHEAD, DEFAULT_SMOOTH, MOST_LOOKAHEAD, check_smooth, strength_of
+from steadyframe.image.in_memory import Form, as_floats
 from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.choosing import check_kind
 from steadyframe.kinds.kind import Kind
@@ -46,9 +47,9 @@ class Deflicker:
         check_smooth(smooth)
         check_kind(kind.name if isinstance(kind, Kind) else str(kind))
         require(lookahead in range(MOST_LOOKAHEAD + 1), "lookahead", lookahead, f"a whole number to {MOST_LOOKAHEAD}")
-        self._kind, self._linear_source, self._looks = kind, linear_source, looks or {}
+        self._given_kind, self._kind, self._linear_source, self._looks = kind, kind, linear_source, looks or {}
         self._schedule = Schedule(strength_of(smooth), int(lookahead))
-        self._is_named, self._index = isinstance(kind, str), start
+        self._index = start
         self._shots: deque[Shot] = deque()
         self._forms: deque[Form] = deque()
         self._scene: Scene | None = None
@@ -71,9 +72,9 @@ class Deflicker:
             return [processed]
         form, values = Form.of(processed)
         kind = self._kind if isinstance(self._kind, Kind) else kind_for(self._kind, [values])
-        if self._is_named:
+        if isinstance(self._given_kind, str):
             check_range(values, kind)
-        output, pixels = form.read(values, kind), read_source(source, linear=self._linear_source)
+        output, pixels = as_floats(values, raw=kind.raw), read_source(source, linear=self._linear_source)
         shapes = check_pair(pixels, output, self._shapes)
         parts = kind.to_planes(output)
         if key:
@@ -101,9 +102,10 @@ class Deflicker:
             yield self._take()
         self._shots.clear()
         self._scene = self._shapes = None
+        self._kind, self._index, self._looks = self._given_kind, 0, {}
 
     def _take(self) -> Any:
         while not self._shots[0].waiting:
             self._shots.popleft()
         assert isinstance(self._kind, Kind)
-        return self._forms.popleft().written(self._kind.from_planes(self._shots[0].take()), self._kind)
+        return self._forms.popleft().written(self._kind.from_planes(self._shots[0].take()), raw=self._kind.raw)

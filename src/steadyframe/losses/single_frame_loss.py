@@ -44,8 +44,7 @@ class SingleFrameLoss:
     def __post_init__(self) -> None:
         require(0 <= self.alpha <= 1, "alpha", self.alpha, "from 0 to 1")
         require(self.regularizer in REGULARIZERS, "regularizer", self.regularizer, f"one of {', '.join(REGULARIZERS)}")
-        low, high = self.noise_sigma
-        require(0 <= low <= high < math.inf, "noise_sigma", self.noise_sigma, "a range (low, high) from 0 up")
+        check_noise(self.noise_sigma)
 
     def __call__(
         self,
@@ -101,6 +100,12 @@ class SingleFrameLoss:
         twin, valid = warp(y if degrade else x, positions)
         twin = add_noise(degrade(twin) if degrade else twin, self.noise_sigma, generator)
         return twin, move, -F.adaptive_max_pool2d(-valid, y.shape[2:])
+
+
+def check_noise(sigma_range: tuple[float, float]) -> None:
+    is_range = hasattr(sigma_range, "__len__") and len(sigma_range) == 2
+    is_valid = is_range and 0 <= sigma_range[0] <= sigma_range[1] < math.inf
+    require(is_valid, "noise_sigma", sigma_range, "a range (low, high) from 0 up")
 
 
 def add_noise(image: Tensor, sigma_range: tuple[float, float], generator: torch.Generator | None) -> Tensor:

@@ -18,7 +18,7 @@ from steadyframe.kinds.kind import Kind
 from steadyframe.losses.look import look_loss
 from steadyframe.losses.recipe import MAP, PLAIN, Recipe
 from steadyframe.losses.regularizers import REGULARIZERS, Views
-from steadyframe.losses.single_frame_loss import ImageFunction, LossTerms, add_noise, masked_mean
+from steadyframe.losses.single_frame_loss import ImageFunction, LossTerms, add_noise, check_noise, masked_mean
 from steadyframe.losses.style import StyleLoss
 
 _OVERSHOOT_WEIGHT = 0.1
@@ -51,6 +51,8 @@ class SteadyLoss:
     def __post_init__(self) -> None:
         check_kind(None if isinstance(self.kind, Kind) else self.kind)
         require(self.alpha is None or 0 <= self.alpha <= 1, "alpha", self.alpha, "from 0 to 1")
+        check_noise(self.noise_sigma or (0, 0))
+        require(self.margin_px >= 0, "margin_px", self.margin_px, "0 or more")
         require(self.regularizer in REGULARIZERS, "regularizer", self.regularizer, f"one of {', '.join(REGULARIZERS)}")
 
     def __call__(

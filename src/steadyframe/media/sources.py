@@ -12,6 +12,7 @@ from steadyframe.errors import SteadyframeError, warn
 from steadyframe.image.blank import has_content
 from steadyframe.image.cuts import is_cut
 from steadyframe.image.flow import estimate_flow, guide_of
+from steadyframe.image.in_memory import check_is_sequence
 from steadyframe.image.pixels import Pixels
 from steadyframe.media import in_memory
 from steadyframe.media.clip import VIDEO_SUFFIXES, Clip
@@ -68,6 +69,7 @@ def find_material(sources: Sources) -> Material:
     given: Any = [sources] if isinstance(sources, str | os.PathLike) else sources
     given = given if hasattr(given, "shape") else list(given)
     if len(given) and not isinstance(given[0], str | os.PathLike):
+        check_is_sequence(given)
         photos = [Photo(in_memory.NAME, partial(in_memory.read_frame, frame)) for frame in given]
         photos[0].read()
         return Material([in_memory.InMemory(given)], []) if _follow_on(photos) else Material([], photos)

@@ -59,7 +59,7 @@ def measure(
     return result
 
 
-def measurement_of(found: Survey, on_progress: OnProgress) -> Measurement:
+def measurement_of(found: Survey, on_progress: OnProgress, *, equivariance: bool = True) -> Measurement:
     viewers, on_clips, comparison = found.viewers, found.on_clips, found.comparison()
 
     def flicker_of(index: int) -> Flicker:
@@ -70,7 +70,7 @@ def measurement_of(found: Survey, on_progress: OnProgress) -> Measurement:
             smoothness=_mean_of_known(one.reference.smoothness(index) for one in on_clips),
             reference_psnr_db=_mean_of_known(one.reference.psnr_db(index) for one in on_clips),
             reference_agreement=_mean_of_known(one.reference.agreement(index) for one in on_clips),
-            equivariance_error=equivariance_errors(viewers[index], found.stills),
+            equivariance_error=equivariance_errors(viewers[index], found.stills) if equivariance else {},
         )
 
     *baseline, model = map(flicker_of, range(len(viewers)))

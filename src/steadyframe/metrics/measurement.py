@@ -19,6 +19,7 @@ class Flicker:
     reference_psnr_db: float | None
     reference_agreement: float | None
     equivariance_error: dict[str, float]
+    """For each kind of motion. `stabilize` fills it in only for a report."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,9 +62,7 @@ class Measurement:
     @property
     def basis(self) -> str:
         if not self.clips:
-            return (
-                f"Measured as {self.kind} on {self.stills} stills under synthetic motion. A clip is a truer test."
-            )
+            return f"Measured as {self.kind} on {self.stills} stills under synthetic motion. A clip is a truer test."
         frames, cuts = sum(clip.frames for clip in self.clips), sum(clip.cuts for clip in self.clips)
         where = self.clips[0].name if len(self.clips) == 1 else f"{len(self.clips)} clips"
         return f"Measured as {self.kind} on {frames} frames of {where}" + (f"; cuts left out: {cuts}." if cuts else ".")

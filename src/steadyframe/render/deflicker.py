@@ -89,10 +89,10 @@ def deflicker(  # type: ignore[misc]
         pair = Pair.open(None if len(clips) == 1 or is_same_clip(*clips) else clips[0], clips[-1], fps)
         made = Processed.probe(pair.processed, pair.source, kind, to_folder=delivery.to_folder)
         steadying = Steadying(pair, made, smooth, compare).with_keys(keys, on_progress)
-        rendered = render(_job(steadying, keys), delivery, "Filtering", on_progress)
+        rendered = render(job := _job(steadying, keys), delivery, "Filtering", on_progress)
         if report is None:
             return rendered
-        return replace(rendered, report=str(review(steadying, delivery, Path(report), on_progress)))
+        return replace(rendered, report=str(review(steadying, job, delivery, Path(report), on_progress)))
 
 
 def _job(steadying: Steadying, keys: list[int]) -> Job:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from steadyframe.errors import some, warn
 from steadyframe.media.frame import ClipFrame
-from steadyframe.media.frame_folder import frame_suffix, write_frame
+from steadyframe.media.frame_folder import write_frame
 from steadyframe.media.stills import STILL_SUFFIXES, find_files
 from steadyframe.render.job import Job
 from steadyframe.render.work_folder import WorkFolder
@@ -31,7 +31,7 @@ class FolderOutput:
     def write_segment(self, draft: Path, first: int, frames: Iterable[ClipFrame]) -> Path:
         draft.mkdir()
         for index, frame in enumerate(frames, first):
-            write_frame(draft / self._name(index), frame, self.job.info)
+            write_frame(draft / self.job.file_of(index), frame, self.job.info)
         for file in draft.iterdir():
             flush_to_disk(file)
         return draft
@@ -41,20 +41,17 @@ class FolderOutput:
 
     def publish(self, work: WorkFolder, frames: range, *, force: bool) -> bool:
         """File by file, so that whatever else is in the folder stays. Says whether all are there."""
-        waiting = [one.path / self._name(index) for one in work.segments() for index in one.frames]
+        waiting = [one.path / self.job.file_of(index) for one in work.segments() for index in one.frames]
         moves = {file: self.path / file.name for file in waiting if file.exists()}
-        last = self.path / self._name(frames[-1])
+        last = self.path / self.job.file_of(frames[-1])
         if force and frames.start == 0 and (frames.stop == self.job.length) and last in moves.values():
             for stale in reversed(list(_run_on_from(last))):  # the rest of an earlier, longer render
                 stale.unlink()
         move_into_place(moves, force=force)
-        written = {self._name(index) for index in frames}
+        written = {self.job.file_of(index) for index in frames}
         if others := [one.name for one in find_files(self.path, STILL_SUFFIXES, "*") if one.name not in written]:
             warn(f"{self.path} also holds images that are not from this render: {some(others)}.")
         return all((self.path / name).exists() for name in written)
-
-    def _name(self, index: int) -> str:
-        return self.job.name_of(index) + frame_suffix(self.job.info)
 
 
 def _run_on_from(frame: Path) -> Iterator[Path]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from steadyframe.kinds.kind import Kind
 from steadyframe.media.clip import PIPE, ClipInfo, Source
 from steadyframe.media.frame import ClipFrame
-from steadyframe.media.frame_folder import FrameFolder
+from steadyframe.media.frame_folder import FrameFolder, frame_suffix
 
 ENDLESS = 2**40
 """The length of a pipe, until it ends."""
@@ -43,9 +43,10 @@ class Job:
     def is_piped(self) -> bool:
         return any(clip.info.path == PIPE for clip in self.clips)
 
-    def name_of(self, index: int) -> str:
+    def file_of(self, index: int) -> str:
+        """The frame's name in a folder of output."""
         folders = [clip for clip in self.clips if isinstance(clip, FrameFolder)]
-        return (folders[-1] if folders else self.clock).name_of(index)
+        return (folders[-1] if folders else self.clock).name_of(index) + frame_suffix(self.info)
 
     def checksum(self, frames: range) -> int:
         return zlib.crc32(repr([clip.checksum(frames) for clip in self.clips]).encode())

@@ -24,7 +24,8 @@ def begin_or_resume(work: WorkFolder, job: Job, delivery: Delivery) -> dict[str,
     for name, time in (("start", delivery.start), ("end", delivery.end)):
         settings[name] = None if time is None else float(seconds_in(time, name))
     settings |= {"height": delivery.height, "codec": delivery.codec, "quality": delivery.quality}
-    record = json.loads(json.dumps({"settings": settings, "kind": asdict(job.kind), "sample": job.sample}))
+    record: dict[str, Any] = {"settings": settings, "kind": asdict(job.kind), "sample": job.sample}
+    record = json.loads(json.dumps(record, default=np.generic.item))  # an option may be one of NumPy's numbers
     stored, segments = work.read(), work.segments()
     # A render goes on whatever was saved into its folder meanwhile, and if the video in its way is its own.
     goes_on = stored is not None and (bool(segments) if "finished" in stored else delivery.to_folder)

@@ -14,11 +14,14 @@ from steadyframe.image.pixels import Pixels, as_rgb, resized, shrunk
 from steadyframe.kinds.kind import Layers
 from steadyframe.kinds.light import Light
 from steadyframe.kinds.picture import Picture
+from steadyframe.media.clip import Clip
 from steadyframe.media.clips import open_clip
 from steadyframe.media.frame import ClipFrame
+from steadyframe.media.frame_folder import FrameFolder
 from steadyframe.metrics.drift import drift
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.render.delivery import Delivery
+from steadyframe.render.job import Job
 from steadyframe.render.steadying import Steadying
 from steadyframe.report.clip_page import Excerpt, write_clip_report
 from steadyframe.storage import free_name
@@ -30,14 +33,17 @@ _GREY = np.float32(0.5)
 _GAPS = (1, 10, 25)
 
 
-def review(steadying: Steadying, delivery: Delivery, path: Path, on_progress: OnProgress) -> Path:
+def review(steadying: Steadying, job: Job, delivery: Delivery, path: Path, on_progress: OnProgress) -> Path:
     """Returns where the report went: beside `path`, if that was taken during the render."""
     pair, made = steadying.pair, steadying.made
     rendered = delivery.frames_of(pair.clock, pair.length)
     skipped = max(0, (len(rendered) - _MOST_FRAMES) // 2)
     shown = rendered[skipped : skipped + _MOST_FRAMES]
     clips: dict[str, list[Pixels]] = {name: [] for name in ["Source"] * bool(pair.source) + ["Before", "After"]}
-    with closing(pair.frames(shown)) as inputs, closing(_results(steadying, delivery, skipped)) as results:
+    with (
+        closing(pair.frames(shown)) as inputs,
+        closing(_results(steadying, _output(job, delivery, rendered), skipped)) as results,
+    ):
         for done, ((source, before), after) in enumerate(zip(inputs, results, strict=False)):
             on_progress(Progress("Reporting", done / len(shown), f"frame {done} of {len(shown)}"))
             small = shrunk(_flattened(made.kind.shown(made.read(before))), _SHOWN_PIXELS)
@@ -55,8 +61,15 @@ def review(steadying: Steadying, delivery: Delivery, path: Path, on_progress: On
     return path
 
 
-def _results(steadying: Steadying, delivery: Delivery, skipped: int) -> Generator[ClipFrame, None, None]:
-    with closing(open_clip(delivery.output).frames(skipped)) as frames:
+def _output(job: Job, delivery: Delivery, rendered: range) -> Clip:
+    """A folder may hold other frames beside this render's."""
+    if delivery.to_folder:
+        return FrameFolder(delivery.output, [delivery.output / job.file_of(index) for index in rendered])
+    return open_clip(delivery.output)
+
+
+def _results(steadying: Steadying, output: Clip, skipped: int) -> Generator[ClipFrame, None, None]:
+    with closing(output.frames(skipped)) as frames:
         yield from map(_right_half, frames) if steadying.compare else frames
 
 

@@ -12,6 +12,7 @@ from steadyframe.kinds.comparison import Comparison
 from steadyframe.metrics import verdict
 from steadyframe.metrics.measure import measurement_of
 from steadyframe.metrics.measurement import Measurement
+from steadyframe.metrics.remembering import Remembering
 from steadyframe.metrics.survey import Survey, survey
 from steadyframe.metrics.viewer import Viewer
 from steadyframe.progress import OnProgress
@@ -33,14 +34,16 @@ class Choice(NamedTuple):
     """Empty for the weights that the run ended with."""
 
 
-def conclude(job: Job, on_progress: OnProgress) -> tuple[Weights | None, Training]:
+def conclude(job: Job, on_progress: OnProgress, *, for_report: bool) -> tuple[Weights | None, Training]:
     """The weights are None if the original's are the better ones. The job's student is left holding the result."""
     position, judge, clip = job.position, job.seen.judges[0], job.data.clip
     objection, chosen, on_clip = position.objection, None, None
+    original, student = viewers(job)
+    original = Remembering.of(original)
     with job.contained():
         for choice in itertools.islice(_choices(job), _TRIES_ON_THE_CLIP):
             _load(job, choice.weights)
-            on_clip = clip and survey(viewers(job), clip, on_progress)
+            on_clip = clip and survey([original, student], clip, on_progress)
             fault = on_clip and _objection_on_clip(on_clip, job)
             if not fault:
                 chosen = choice
@@ -48,8 +51,8 @@ def conclude(job: Job, on_progress: OnProgress) -> tuple[Weights | None, Trainin
             objection = f"on the clip {fault}"
         _load(job, chosen.weights if chosen else job.original_weights)
         if clip and not chosen:
-            on_clip = survey(viewers(job), clip, on_progress)
-        measured = measurement_of(on_clip, on_progress) if on_clip else None
+            on_clip = survey([original, original], clip, on_progress)
+        measured = measurement_of(on_clip, on_progress, equivariance=for_report) if on_clip else None
 
     comparison = chosen.comparison if chosen else judge.unchanged()
     error_before = job.seen.original.kind.flicker(judge.change_before)

@@ -120,7 +120,7 @@ def stabilize(  # type: ignore[misc]
         on_start(job.timed_plan())
 
     job.train(on_progress)
-    weights, training = ending.conclude(job, on_progress)
+    weights, training = ending.conclude(job, on_progress, for_report=report is not None)
     steady = copy_of(model)
     if weights:
         (steady.network if isinstance(steady, Model) else steady).load_state_dict(weights)
