@@ -20,7 +20,7 @@ import numpy as np
 import typer
 
 import steadyframe as sf
-from steadyframe.metrics.measurement import columns
+from steadyframe.report.tables import columns
 
 FFMPEG_FILTERS = ("deflicker", "atadenoise", "hqdn3d", "tmix")
 

@@ -22,7 +22,7 @@ def test_it_recommends_the_steadiest_strength_that_keeps_enough(aliasing, photos
     options = ["--alphas", 0.01, 0.9, "--seeds", 2, "--steps", 50, "--crop-px", 32, "--keep-detail", 0.5, "--json"]
     result = steadyframe("sweep", *aliasing, photos, "-o", tmp_path, *options).json
     strong = [float(line["net_reduction"]) for line in lines_of(tmp_path) if line["alpha"] == "0.9"]
-    assert "--alpha 0.9 " in result["verdict"]
+    assert "--alpha 0.9 --crop-px 32 --steps 50," in result["verdict"]
     assert result["recommended"]["figures"]["net_reduction"] == pytest.approx(
         {"mean": sum(strong) / 2, "deviation": abs(strong[0] - strong[1]) / 2**0.5, "count": 2}
     )

@@ -14,9 +14,9 @@ from steadyframe.experiments.experiment import SCALES, Experiment, Trainer
 from steadyframe.experiments.gestures import Gestures
 from steadyframe.experiments.hdr import Hdr
 from steadyframe.experiments.page import Claim, write_experiment_page
-from steadyframe.metrics.measurement import columns
 from steadyframe.models.placement import choose_device
 from steadyframe.progress import OnProgress
+from steadyframe.report.tables import columns
 from steadyframe.storage import fingerprint_files
 from steadyframe.studies.store import Store, stored_identity, write_json
 from steadyframe.studies.study import Estimate, Study

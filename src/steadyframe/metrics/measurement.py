@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from steadyframe.kinds.comparison import Comparison
+from steadyframe.report.tables import table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +49,11 @@ class Measurement:
         models = [self.baseline, self.model] if self.baseline else [self.model]
         columns = [
             {
-                "warping error": figure(one.warping_error, ".2e"),
-                "times the source's": figure(one.times_source, ".1f"),
-                "smoothness": figure(one.smoothness, ".2f"),
-                "PSNR to reference, dB": figure(one.reference_psnr_db, ".1f"),
-                "agreement with reference": figure(one.reference_agreement, ".0%"),
+                "warping error": _figure(one.warping_error, ".2e"),
+                "times the source's": _figure(one.times_source, ".1f"),
+                "smoothness": _figure(one.smoothness, ".2f"),
+                "PSNR to reference, dB": _figure(one.reference_psnr_db, ".1f"),
+                "agreement with reference": _figure(one.reference_agreement, ".0%"),
                 **{f"equivariance, {k.replace('_', ' ')}": f"{v:.2e}" for k, v in one.equivariance_error.items()},
             }
             for one in models
@@ -74,15 +75,5 @@ class Measurement:
         return "\n\n".join([self.verdict, *tables, self.basis])
 
 
-def figure(value: float | None, spec: str) -> str:
+def _figure(value: float | None, spec: str) -> str:
     return "" if value is None else format(value, spec)
-
-
-def table(rows: list[tuple[str, ...]]) -> str:
-    return "\n".join(f"  {label:<30}" + "".join(f"{cell:>10}" for cell in cells) for label, *cells in rows)
-
-
-def columns(rows: list[list[str]]) -> str:
-    """A table whose columns are as wide as their text."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -11,21 +11,20 @@ from torch import nn
 
 from steadyframe.cluster import Cluster
 from steadyframe.errors import SteadyframeError, option, require
-from steadyframe.image.motion import Motion
 from steadyframe.kinds.choosing import check_kind
 from steadyframe.kinds.comparison import DEFAULT_KEEP
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.sources import Paths, as_paths, find_sources
-from steadyframe.metrics.measurement import columns
 from steadyframe.metrics.survey import survey
-from steadyframe.metrics.verdict import WORTHWHILE_NET
 from steadyframe.models.formats import factory
 from steadyframe.models.model import Model
 from steadyframe.models.portable import rebuilder
 from steadyframe.progress import OnProgress, ignore
+from steadyframe.report.tables import columns
 from steadyframe.storage import PathLike, fingerprint_files, write_file
 from steadyframe.studies import protocol
 from steadyframe.studies.plot import trade_off
+from steadyframe.studies.recommendation import advice, recommended
 from steadyframe.studies.store import Store
 from steadyframe.studies.study import Estimate, Study
 from steadyframe.studies.summary import Row, cells, summarize
@@ -119,9 +118,9 @@ def sweep(
     rows = summarize(outcomes)
     plot = trade_off(rows, fidelity="detail", steadiness="net_reduction", floor=("detail to keep", keep_detail))
     write_file(Path(out, "trade-off.png"), plot)
-    best = _recommend(rows, keep_detail)
+    best = recommended(rows, keep_detail)
     failed = {outcome.trial.name: outcome.error for outcome in outcomes if outcome.error}
-    verdict = _verdict(best, trainer.settings, keep_detail)
+    verdict = advice(best, trainer.settings, keep_detail)
     return Sweep(verdict=verdict, recommended=best, rows=tuple(rows), failed=failed, folder=str(out))
 
 
@@ -183,31 +182,3 @@ def _code_files(model: nn.Module, degrade: ImageFunction | str | None) -> list[P
     specs = [spec for spec in (origin, degrade) if isinstance(spec, str)]
     paths = [path for spec in specs for path in (*factory.source_file(spec), Path(spec))]
     return [path.absolute() for path in paths if path.exists()]
-
-
-def _recommend(rows: Sequence[Row], keep_detail: float) -> Row | None:
-    def keeps_enough(row: Row) -> bool:
-        return all(
-            row.figures[name].mean >= keep_detail for name in ("detail", "colour", "fidelity") if name in row.figures
-        )
-
-    fit = [row for row in rows if row.arm["method"] in protocol.METHODS and keeps_enough(row)]
-    best = max(fit, key=lambda row: row.figures["net_reduction"].mean, default=None)
-    return best if best and best.figures["net_reduction"].mean >= WORTHWHILE_NET else None
-
-
-def _verdict(best: Row | None, settings: Settings, keep_detail: float) -> str:
-    if best is None:
-        return f"No strength made the model clearly steadier while keeping {keep_detail:.0%} of its work."
-    options = protocol.loss_options(best.arm)
-    chosen = {
-        "preset": settings.preset,
-        "regularizer": options["regularizer"],
-        "alpha": float(f"{options['alpha']:.4g}"),
-    }
-    chosen |= {"steps": settings.steps, "keep_style": settings.keep_style, "noise_sigma": options.get("noise_sigma")}
-    flags = " ".join(option(name, value) for name, value in chosen.items() if value or name == "alpha")
-    if "motion" in options:
-        flags += " and no motion: " + " ".join(option(name, 0) for name in vars(Motion()))
-    net, detail = (best.figures[name].mean for name in ("net_reduction", "detail"))
-    return f"Recommended: stabilize with {flags}, for a net reduction of {net:.1f} with {detail:.0%} of the detail."

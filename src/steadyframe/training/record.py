@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadyframe.kinds.comparison import Comparison
-from steadyframe.metrics.measurement import Measurement, table
+from steadyframe.metrics.measurement import Measurement
+from steadyframe.report.tables import table
 
 
 @dataclass(frozen=True, kw_only=True)
