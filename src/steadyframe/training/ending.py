@@ -133,7 +133,7 @@ def _verdict(job: Job, chosen: Choice, on_clip: Measurement | None, objection: s
     if job.seen.findings.has_targets and sentences[0].startswith("Worse"):
         sentences = [f"It now follows its targets more than the original, of which it has {held_out.kept}."]
     if chosen.remark:
-        sentences.append(f"{chosen.remark}, since at the run's end {objection}.")
+        sentences.append(f"{chosen.remark}, since at the run's end {objection or 'they did not pass'}.")
     if position.back_offs:
         sentences.append(f"The learning rate was too high, and was lowered to {position.rate:.1g}.")
     if not plan.flickers:
