@@ -1,6 +1,6 @@
 """Train the demo's style network, with no thought for video. It takes a few minutes, and downloads a ResNet-18.
 
-The style is drawn here, and the photographs are those in scikit-image that are CC0 or in the public domain.
+The style is drawn here. The photographs are the full-size originals of those that experiments/photos/CREDITS.txt lists.
 """
 
 import numpy as np

@@ -46,7 +46,7 @@ def write_gestures(folder):
     ("name", "write", "arms", "material"),
     [
         ("colorization", write_colorization, 6, "2 photographs"),
-        ("colorization", None, 6, "scikit-image"),
+        ("colorization", None, 6, "sample photographs"),
         ("hdr", write_hdr, 6, "2 HDR images"),
         ("hdr", None, 6, "Generated"),
         ("cifar", write_cifar, 20, "20 training images"),

@@ -33,7 +33,7 @@ class Colorization:
     def __init__(self, scale: str, data: Path | None) -> None:
         self.size = regularized.SIZES[scale]
         self._training, self._test = list(samples.PHOTOS), [samples.FILMED]
-        self._source = "scikit-image's sample photographs"
+        self._source = "steadyframe's sample photographs"
         if data:
             images_in = functools.partial(find_files, suffixes=STILL_SUFFIXES - LINEAR_SUFFIXES)
             (self._training, self._test), self._source = regularized.split(data, images_in), str(data)

@@ -1,14 +1,12 @@
-"""The colour photographs inside scikit-image's wheel. Its other samples would be downloaded."""
+"""The photographs that come with steadyframe. photos/CREDITS.txt gives their authors and terms."""
 
-from importlib import resources
 from pathlib import Path
 
 from steadyframe.image.pixels import Pixels, as_rgb, resized
 
-_FOLDER = Path(str(resources.files("skimage") / "data"))
-_NAMES = ("astronaut.png", "chelsea.png", "ihc.png", "motorcycle_left.png", "motorcycle_right.png", "rocket.jpg")
-PHOTOS = tuple(_FOLDER / name for name in _NAMES)
-FILMED = _FOLDER / "coffee.png"
+_FOLDER = Path(__file__).with_name("photos")
+PHOTOS = tuple(_FOLDER / f"{name}.jpg" for name in ("astronaut", "cat", "rocket", "tissue"))
+FILMED = _FOLDER / "coffee.jpg"
 
 
 def at_short_side(pixels: Pixels, side_px: int) -> Pixels:
