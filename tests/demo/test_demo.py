@@ -7,8 +7,10 @@ from PIL import Image
 from steadyframe.demo.demo import run_demo
 from steadyframe.demo.network import WEIGHTS, Glass
 from steadyframe.progress import ignore
+from tests.ffmpeg import decode, needs_ffmpeg
 
 
+@needs_ffmpeg
 def test_a_short_demo_gains_offline_and_writes_everything(tmp_path, monkeypatch):
     monkeypatch.setattr(hub, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(hub, "HF_HUB_CACHE", str(tmp_path / "empty"))
@@ -26,4 +28,5 @@ def test_a_short_demo_gains_offline_and_writes_everything(tmp_path, monkeypatch)
         assert animation.n_frames == len(frames) == 24
     was, trained, filtered = (np.diff(panel, 2, axis=0).std() for panel in np.split(frames, 3, axis=2))
     assert max(trained, filtered) < 0.7 * was
+    assert decode(folder / "processed.mp4").shape == decode(folder / "clip.mp4").shape
     assert WEIGHTS.stat().st_size < 2**20

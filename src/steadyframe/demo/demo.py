@@ -35,7 +35,7 @@ _SHORT_SIDE_PX = 192
 _CLIP_FRAMES = 24
 _GRAIN = 0.01
 _PANELS = ("As it was", "Trained", "Filtered")
-_WRITTEN = {"photos", "clip.mp4", "before.pth", "after.pth", "compare.mp4", "report.html"}
+_WRITTEN = {"photos", "clip.mp4", "processed.mp4", "before.pth", "after.pth", "compare.mp4", "report.html"}
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,7 @@ def run_demo(
         source = [frame.pixels for frame in open_clip(draft / "clip.mp4").frames()]
         old, new = (np.stack(outputs_of(model, source, device_of(model))) for model in (before, after))
         outputs = np.stack([old, new, deflicker(np.stack(source), old, kind="picture")], axis=1)
+        _write(draft / "processed.mp4", list(old))
         _write(draft / "compare.mp4", [np.hstack(list(panels)) for panels in outputs])
         frames = zip(source, map(list, outputs), strict=True)
         preview = make_preview(Picture(), _PANELS, frames, source="clip.mp4", fps=float(DEFAULT_RATE))
