@@ -202,3 +202,22 @@ def test_quality_trades_size(tmp_path, clip):
     for quality in (5, 35):
         sf.run(Gain(), clip, tmp_path / f"{quality}.mp4", quality=quality)
     assert (tmp_path / "5.mp4").stat().st_size > 2 * (tmp_path / "35.mp4").stat().st_size
+
+
+@pytest.mark.parametrize(("span", "luma", "chroma", "black"), [("tv", 219, 219, 16), ("pc", 255, 255, 0)])
+def test_ycgco_is_read_as_the_standard_says(tmp_path, span, luma, chroma, black):
+    red, green, blue = bars().transpose(3, 0, 1, 2)
+    y, cg, co = green / 2 + (red + blue) / 4, green / 2 - (red + blue) / 4, (red - blue) / 2  # ITU-T H.273
+    codes = np.stack([black + luma * y, 128 + chroma * cg, 128 + chroma * co], 1).round().astype(np.uint8)
+    tags = f"-c:v libx264 -qp 0 -colorspace ycgco -color_range {span}"
+    ffmpeg("-f rawvideo -pix_fmt yuv444p -s 96x32 -i -", tags, source := tmp_path / "in.mkv", feed=codes.tobytes())
+    sf.run(Gain(), source, tmp_path / "out.mp4")
+    np.testing.assert_allclose(centres(decode(tmp_path / "out.mp4")[0]), COLOURS, atol=3 / 255)
+
+
+@pytest.mark.parametrize(("tag", "name"), [("bt2020c", "BT.2020 constant luminance"), ("ictcp", "ICtCp")])
+def test_other_colour_matrices_are_named(tmp_path, tag, name):
+    ffmpeg(pattern(0.1), f"-c:v libx264 -colorspace {tag}", source := tmp_path / "in.mkv")
+    with pytest.raises(sf.SteadyframeError, match=f"in.mkv stores its colour as {name}.*Convert it first"):
+        sf.run(Gain(), source, tmp_path / "out.mp4")
+    assert list(tmp_path.iterdir()) == [source]

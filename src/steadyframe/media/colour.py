@@ -1,12 +1,15 @@
 """Between a video's code values and RGB."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyframe.errors import SteadyframeError
+
 # FFmpeg's numbers for the tags (ITU-T H.273).
-BT709, UNSPECIFIED, BT601, BT2020 = 1, 2, 6, 9
+BT709, UNSPECIFIED, BT601, YCGCO, BT2020 = 1, 2, 6, 8, 9
 LIMITED_RANGE, FULL_RANGE = 1, 2
 
 _RED_AND_BLUE_LUMA = {
@@ -16,6 +19,16 @@ _RED_AND_BLUE_LUMA = {
     BT601: (0.299, 0.114),
     7: (0.212, 0.087),
     BT2020: (0.2627, 0.0593),
+}
+_UNSUPPORTED = {
+    10: "BT.2020 constant luminance",
+    11: "SMPTE 2085",
+    12: "chroma-derived non-constant luminance",
+    13: "chroma-derived constant luminance",
+    14: "ICtCp",
+    15: "IPT-C2",
+    16: "YCgCo-Re",
+    17: "YCgCo-Ro",
 }
 
 
@@ -39,11 +52,14 @@ class Colour:
 
     def rgb_to_codes(self, bits: int) -> NDArray[np.float64]:
         """The 3x4 affine map from RGB in 0..1 to Y, Cb and Cr. FFmpeg's own float path turns white into 0.996."""
-        red, blue = _RED_AND_BLUE_LUMA[self.matrix]
-        luma = np.array([red, 1 - red - blue, blue])
-        rows = np.array([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
+        if self.matrix == YCGCO:
+            rows, chroma_span = np.array([[1, 2, 1], [-1, 2, -1], [2, 0, -2]]) / 4, 219
+        else:
+            red, blue = _RED_AND_BLUE_LUMA[self.matrix]
+            luma, chroma_span = np.array([red, 1 - red - blue, blue]), 224
+            rows = np.array([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
         step = 2 ** (bits - 8)
-        spans = np.full(3, 2**bits - 1) if self.full_range else np.array([219, 224, 224]) * step
+        spans = np.full(3, 2**bits - 1) if self.full_range else np.array([219, chroma_span, chroma_span]) * step
         offsets = np.array([0 if self.full_range else 16, 128, 128]) * step
         return np.column_stack([rows * spans[:, None], offsets])
 
@@ -52,7 +68,18 @@ class Colour:
 
 
 def matrix_for(tag: int, width: int, height: int) -> int:
-    """The tagged matrix or, as players assume for untagged video, BT.709 for HD and BT.601 below it."""
+    """The tagged matrix or, as players assume for untagged video, BT.709 for HD and BT.601 below it.
+
+    Those serve for YCgCo too, which is read but not written: few players show it.
+    """
     if tag in _RED_AND_BLUE_LUMA:
         return tag
     return BT709 if width >= 1280 or height > 576 else BT601
+
+
+def check_matrix(tag: int, path: Path) -> None:
+    if tag in _UNSUPPORTED:
+        raise SteadyframeError(
+            f"{path} stores its colour as {_UNSUPPORTED[tag]}, which steadyframe cannot read. "
+            "Convert it first: ffmpeg -i IN -vf zscale=matrix=2020_ncl -c:v ffv1 -c:a copy OUT.mkv"
+        )

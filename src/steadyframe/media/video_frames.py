@@ -1,6 +1,7 @@
 """Between FFmpeg's frames and float RGB, with no pass through 8-bit RGB."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import av
@@ -11,7 +12,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from steadyframe.image.pixels import Pixels, as_rgb
-from steadyframe.media.colour import FULL_RANGE, Colour, matrix_for
+from steadyframe.media.colour import FULL_RANGE, UNSPECIFIED, YCGCO, Colour, matrix_for
 from steadyframe.media.frame import ClipFrame
 
 _RESAMPLING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND
@@ -67,6 +68,8 @@ def to_pixels(
     """RGB in 0..1 and alpha, at this width and height, turned as the frame's display matrix asks."""
     alpha, bits, colour = has_alpha(frame.format), 8 if bits_of(frame.format) <= 8 else 16, colour_of(frame)
     top, turn = 2**bits - 1, _display_matrix(frame)
+    if frame.colorspace == YCGCO:
+        colour = replace(colour, matrix=YCGCO)
     if is_rgb(frame.format):
         layout, matrix = ("gbrap" if alpha else "gbrp"), np.eye(3)[[2, 0, 1]] / top
     else:
@@ -131,9 +134,13 @@ def _resample(
 ) -> av.VideoFrame:
     """Change the planes' sizes and depth alone. One range on both sides stops FFmpeg from rescaling the values."""
     same_range = FULL_RANGE if is_rgb(frame.format) else colour.range_tag
-    return reformatter.reformat(
-        frame, *size, layout, src_color_range=same_range, dst_color_range=same_range, interpolation=_RESAMPLING
-    )
+    tag, frame.colorspace = frame.colorspace, UNSPECIFIED  # or FFmpeg refuses a matrix that it has no need to know
+    try:
+        return reformatter.reformat(
+            frame, *size, layout, src_color_range=same_range, dst_color_range=same_range, interpolation=_RESAMPLING
+        )
+    finally:
+        frame.colorspace = tag
 
 
 def _strips(height: int) -> list[slice]:

@@ -11,6 +11,7 @@ from av.video.reformatter import VideoReformatter
 from steadyframe.errors import SteadyframeError, some, warn
 from steadyframe.media.alpha import as_described, with_alpha_checked
 from steadyframe.media.clip import Source
+from steadyframe.media.colour import check_matrix
 from steadyframe.media.containers import is_broadcast, open_video
 from steadyframe.media.decoding import Decoded, decode, keyframes_for
 from steadyframe.media.deinterlacing import Numbered, progressive
@@ -39,6 +40,7 @@ class VideoFile(Source):
             with closing(decode(path, packets, timeline.indices, 0)) as frames:
                 if (first := next(frames, None)) is None:
                     raise empty
+            check_matrix(first.frame.colorspace, path)
             timeline = timeline.without_first(first.number)  # a cut may open on frames that need what was cut away
             sounds_s = [(one.start_time or 0) * (one.time_base or 0) for one in container.streams.audio]
             zero = min([int(timeline.ticks[0]), *(max(0, round(start_s / time_base)) for start_s in sounds_s)])
@@ -73,6 +75,7 @@ class VideoFile(Source):
             place, frame = next((one for one in frames if one[0] >= index), (index, None))
             if frame is None:
                 raise SteadyframeError(f"{self.path} has changed since it was opened. Run the command again.")
+            check_matrix(frame.colorspace, self.path)
             time = self.time_of(index)
             pixels, alpha = to_pixels(frame, (info.width, info.height), reformatter)
             return as_described(ClipFrame(pixels, alpha, time, self.time_of(index + 1) - time), info)
