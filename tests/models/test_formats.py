@@ -1,6 +1,7 @@
 """One conformance test for every way that a model can come in."""
 
 import importlib.util
+import itertools
 import warnings
 
 import pytest
@@ -99,3 +100,31 @@ def test_it_loads_runs_trains_and_saves(kind, tmp_path, photos, clip):
     assert path.read_bytes() == original_bytes
     if path.suffix == ".pth":
         assert outline(torch.load(saved)) == outline(torch.load(path))
+
+
+ENTRIES_IN_ORDER = {
+    "spandrel": ["model_state_dict", "state_dict", "params_ema", "params-ema", "params", "model", "net", "generator"],
+    "code": ["params_ema", "state_dict", "params", "model", "generator"],  # as in 0.1.0, whose files must open alike
+}
+
+
+@pytest.mark.parametrize(
+    ("by", "read", "unread"),
+    [(by, *pair) for by, entries in ENTRIES_IN_ORDER.items() for pair in itertools.pairwise(entries)],
+)
+def test_new_weights_go_to_the_entry_that_is_read(by, read, unread, tmp_path):
+    network = known_to_spandrel(tmp_path)[2] if by == "spandrel" else networks.Upscaler()
+    weights = network.state_dict()
+    others = {name: 2 * weight for name, weight in weights.items()}
+    torch.save({unread: others, read: weights}, old := tmp_path / "old.pth")
+    model = sf.load(old) if by == "spandrel" else sf.load(network, weights=old)
+    for weight in model.parameters():
+        weight.data += 1
+    sf.save(model, new := tmp_path / "new.pth")
+
+    trained = {name: weight + 1 for name, weight in weights.items()}
+    torch.testing.assert_close(torch.load(new), {unread: others, read: trained})
+    if by == "spandrel":
+        import spandrel
+
+        torch.testing.assert_close(spandrel.ModelLoader().load_from_file(new).model.state_dict(), trained)

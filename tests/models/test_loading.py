@@ -92,3 +92,15 @@ def test_broken_weights_are_not_saved(tmp_path):
     with pytest.raises(sf.SteadyframeError, match="gain"):
         sf.save(networks.Gain(float("nan")), tmp_path / "weights.pth")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_a_newer_pickle_protocol_is_named_with_the_way_out(tmp_path, protocol):
+    torch.save(networks.Aliasing().state_dict(), path := tmp_path / "weights.pth", pickle_protocol=protocol)
+    with pytest.raises(sf.SteadyframeError, match=f"pickle of protocol {protocol}.*torch.save"):
+        sf.load(FACTORY, weights=path)
+
+
+def test_pickle_protocol_3_loads_in_silence(tmp_path):
+    torch.save(networks.Gain(0.5).state_dict(), path := tmp_path / "weights.pth", pickle_protocol=3)
+    assert sf.load(networks.Gain(), weights=path).network.gain == 0.5

@@ -8,7 +8,7 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError, import_extra, option
-from steadyframe.models.formats.weights import WeightsFile, locate, plain_weights, read_content
+from steadyframe.models.formats.weights import WeightsFile, places, plain_weights, read_content
 
 
 class SpandrelNetwork(nn.Module):
@@ -32,7 +32,7 @@ class SpandrelFile:
 
 
 def read_checkpoint(path: Path) -> tuple[nn.Module, SpandrelFile]:
-    content, _ = read_content(path)
+    content, metadata = read_content(path)
     way_out = f"Name the code that builds the network: file.py:factory, with {option('weights', str(path))}"
     try:
         spandrel = import_extra("spandrel", "spandrel")
@@ -40,8 +40,9 @@ def read_checkpoint(path: Path) -> tuple[nn.Module, SpandrelFile]:
         raise SteadyframeError(
             f"{path} holds weights alone. {way_out}. Or let spandrel recognize it. {missing}"
         ) from None
+    weights = spandrel.canonicalize_state_dict(content)
     try:
-        descriptor = spandrel.ModelLoader().load_from_state_dict(spandrel.canonicalize_state_dict(copy.copy(content)))
+        descriptor = spandrel.ModelLoader().load_from_state_dict(copy.copy(weights))
     except spandrel.UnsupportedModelError:
         raise SteadyframeError(f"spandrel does not know the architecture in {path}. {way_out}") from None
     if not isinstance(descriptor, spandrel.ImageModelDescriptor):
@@ -49,8 +50,10 @@ def read_checkpoint(path: Path) -> tuple[nn.Module, SpandrelFile]:
             f"{path} is an inpainting model, which needs a mask. Give one that takes an image alone."
         )
 
-    file = locate(path, descriptor.model)
-    if not file.weights.keys() >= dict(descriptor.model.named_parameters()).keys():
-        # spandrel renamed the weights of an older layout. It reads its own names as well.
-        file = replace(plain_weights(descriptor.model), suffixes=file.suffixes)
+    read, needed = set(map(id, weights.values())), dict(descriptor.model.named_parameters()).keys()
+    files = places(path, content, metadata, descriptor.model)
+    # Of several sets of weights, new ones must replace the very tensors that spandrel read.
+    file = next((one for one in files if needed <= {k for k, v in one.weights.items() if id(v) in read}), None)
+    if file is None:  # spandrel renamed the weights of an older layout. It reads its own names as well.
+        file = replace(plain_weights(descriptor.model), suffixes=files[0].suffixes)
     return SpandrelNetwork(descriptor.model, descriptor._call_fn), SpandrelFile(file, file.suffixes)

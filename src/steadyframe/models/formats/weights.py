@@ -3,6 +3,8 @@
 import copy
 import io
 import pickle
+import re
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,8 +69,9 @@ def plain_weights(network: nn.Module) -> WeightsFile:
 
 def read_weights(path: Path, network: nn.Module) -> WeightsFile:
     """Find the network's weights in the file, and load them into it."""
-    file = locate(path, network)
-    expected, weights = network.state_dict(), file.weights
+    expected = network.state_dict()
+    file = max(places(path, *read_content(path), network), key=lambda one: len(one.weights.keys() & expected.keys()))
+    weights = file.weights
     misshapen = [
         f"{name} is {tuple(tensor.shape)} for {tuple(expected[name].shape)}"
         for name, tensor in weights.items()
@@ -84,9 +87,8 @@ def read_weights(path: Path, network: nn.Module) -> WeightsFile:
     return file
 
 
-def locate(path: Path, network: nn.Module) -> WeightsFile:
-    """The entry and prefix under which the file holds most of the network's names."""
-    content, metadata = read_content(path)
+def places(path: Path, content: Any, metadata: dict[str, str] | None, network: nn.Module) -> list[WeightsFile]:
+    """Each entry and prefix under which the file may hold the network's weights, the customary ones first."""
     names = network.state_dict().keys()
     suffixes = tuple(dict.fromkeys([path.suffix, *WeightsFile.suffixes]))
     candidates = [
@@ -96,7 +98,7 @@ def locate(path: Path, network: nn.Module) -> WeightsFile:
     ]
     if not candidates:
         raise SteadyframeError(f"{path} holds no weights. Give a file saved by torch.save(model.state_dict(), ...).")
-    return max(candidates, key=lambda file: len(file.weights.keys() & names))
+    return candidates
 
 
 def read_content(path: Path) -> tuple[Any, dict[str, str] | None]:
@@ -106,14 +108,21 @@ def read_content(path: Path) -> tuple[Any, dict[str, str] | None]:
         if path.suffix == SAFETENSORS:
             with safetensors.safe_open(path, "pt") as file:
                 return {key: file.get_tensor(key).clone() for key in file.offset_keys()}, file.metadata()
-        return torch.load(path, map_location="cpu", weights_only=True), None
+        with warnings.catch_warnings(record=True, action="always") as notices:
+            return torch.load(path, map_location="cpu", weights_only=True), None
     except Exception as error:  # a damaged pickle can raise nearly anything
-        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
+        if isinstance(error, pickle.UnpicklingError) and (reason := _why_unsafe(error, notices)):
             raise SteadyframeError(
-                f"{path} is a pickle that needs code to load, so it was not opened. If you trust it, load it in your "
+                f"{path} is a pickle {reason}, so it was not opened. If you trust it, load it in your "
                 "own Python and save the weights alone: torch.save(model.state_dict(), 'weights.pth')"
             ) from error
         raise SteadyframeError(f"{path} is damaged, or is not a weights file. Download or copy it again.") from error
+
+
+def _why_unsafe(error: pickle.UnpicklingError, notices: list[warnings.WarningMessage]) -> str | None:
+    if found := re.search("pickle protocol ([45])", " ".join(str(notice.message) for notice in notices)):
+        return f"of protocol {found[1]}, which torch cannot read without letting it run code"
+    return "that needs code to load" if "GLOBAL" in str(error) else None
 
 
 def _tensor_dicts(content: Any, entry: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Mapping[str, Any]]]:
