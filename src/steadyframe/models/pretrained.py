@@ -16,7 +16,7 @@ def resnet18_weights() -> dict[str, Tensor]:
     """From Hugging Face's cache, and downloaded into it the first time."""
     try:
         path = hf_hub_download(_RESNET18, "model.safetensors", revision=_REVISION)
-    except OSError as error:
+    except Exception as error:  # a broken download raises the errors of whichever client this release of the hub uses
         raise SteadyframeError(
             f"Keeping this model's style needs {_RESNET18}, which could not be fetched from Hugging Face. Either "
             f"connect, or set HF_HUB_CACHE to a folder that holds it; or pass {option('keep_style', False)} to let the "
