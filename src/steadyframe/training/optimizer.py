@@ -29,7 +29,8 @@ class RelativeMuon(torch.optim.Optimizer):
             for weights in _by_shape(weight for weight in group["params"] if weight.grad is not None):
                 is_filter = weights[0].ndim > 1 and weights[0].numel() > len(weights[0])
                 directions = (_muon if is_filter else _adam)(weights, [self.state[weight] for weight in weights])
-                torch._foreach_sub_(weights, (directions * group["lr"]).unbind())
+                for weight, change in zip(weights, directions * group["lr"], strict=True):
+                    weight.sub_(change)
 
 
 def schedule(done: float) -> float:
@@ -76,9 +77,10 @@ def _gradients(weights: list[Tensor]) -> Tensor:
 
 def _averaged(states: list[State], name: str, values: Tensor, decay: float) -> Tensor:
     """Move each state's running average toward its value, and stack the averages."""
-    averages = [state[name] for state in states]
-    torch._foreach_lerp_(averages, values.unbind(), 1 - decay)
-    return torch.stack(averages)
+    averages = torch.stack([state[name] for state in states]).lerp_(values, 1 - decay)
+    for state, average in zip(states, averages, strict=True):
+        state[name] = average
+    return averages
 
 
 def _orthogonalized(matrices: Tensor) -> Tensor:

@@ -53,7 +53,9 @@ class Stepper:
         self.fabric.backward(terms.total)
         # Every batch counts alike. Otherwise the few in which the model changes its mind would steer the run.
         gradients = [weight.grad for weight in self.student.parameters() if weight.grad is not None]
-        torch._foreach_div_(gradients, torch.nn.utils.get_total_norm(gradients) + 1e-20)
+        norm = torch.nn.utils.get_total_norm(gradients) + 1e-20
+        for gradient in gradients:
+            gradient.div_(norm)
         self.optimizer.param_groups[0]["lr"] = rate
         self.optimizer.step()
         return terms

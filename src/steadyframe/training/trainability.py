@@ -1,16 +1,15 @@
 """Find how a model can be trained: in which mode, at what precision, and how much of it."""
 
 import torch
-from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _NormBase
-from torch.nn.modules.dropout import _DropoutNd
+from torch import Tensor
 
 from steadyframe.errors import SteadyframeError, option, warn
 from steadyframe.kinds.kind import Kind
 from steadyframe.models.model import Model
 from steadyframe.models.placement import has_bfloat16
 
-_FROZEN_LAYERS = (_NormBase, _DropoutNd, nn.RReLU)
+_RANDOM_LAYERS = ("Dropout", "DropPath", "StochasticDepth", "RReLU")
+"""Parts of the names of their classes, in torch, timm and torchvision."""
 _TOLERABLE_ROUNDING = 0.03
 
 
@@ -60,7 +59,8 @@ def _try_train_mode(model: Model, images: Tensor, expected: Tensor, reached: int
     state = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     model.train()
     for layer in model.modules():
-        if isinstance(layer, _FROZEN_LAYERS) or type(layer).__name__ in ("DropPath", "StochasticDepth"):
+        is_random = any(part in kind.__name__ for kind in type(layer).__mro__ for part in _RANDOM_LAYERS)
+        if hasattr(layer, "track_running_stats") or (is_random and not any(layer.children())):
             layer.eval()
     try:
         output, more = _trial(model, images)
