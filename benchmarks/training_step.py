@@ -15,7 +15,7 @@ from steadyframe.image.affine import affine_positions, draw_motions
 from steadyframe.image.motion import Motion
 from steadyframe.image.warp import warp
 from steadyframe.models.model import Model
-from steadyframe.models.placement import zero_negligible_weights
+from steadyframe.models.working_copy import zero_negligible_weights
 from steadyframe.training.data import Data
 from steadyframe.training.job import Job
 from steadyframe.training.settings import PAPER_ALPHA, Settings

@@ -15,7 +15,7 @@ from steadyframe.cli import options
 from steadyframe.image.tensors import to_batch
 from steadyframe.media.clips import open_clip
 from steadyframe.media.encoding import CODECS
-from steadyframe.models.placement import zero_negligible_weights
+from steadyframe.models.working_copy import zero_negligible_weights
 
 H264 = {**CODECS["h264"].options, "crf": str(CODECS["h264"].quality)}
 

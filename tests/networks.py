@@ -64,3 +64,15 @@ class Upscaler(nn.Module):
 class Broken(nn.Module):
     def forward(self, x):
         raise KeyError("the user's own mistake")
+
+
+class Recording(Aliasing):
+    """Makes tensors as it runs, and holds one that is no buffer. Tracing records their device."""
+
+    def __init__(self):
+        super().__init__()
+        self.tint = torch.tensor([1.0, 0.9, 0.8])[:, None, None]
+
+    def forward(self, x):
+        lift = torch.linspace(0, 0.05, 3, device=x.device)[:, None, None]
+        return super().forward(x.to(torch.float32)) * self.tint.to(x.device) + lift

@@ -11,8 +11,8 @@ from types import ModuleType
 _naming_flags = threading.Event()
 
 _OUT_OF_MEMORY = re.compile(
-    "out of memory|insufficient memory|(can't|cannot|could not|failed to|unable to) allocate|bad_alloc|ALLOC_FAILED"
-    "|can't start new thread|failed to map segment",
+    "out.of.(device.|host.)?memory|insufficient memory|(can't|cannot|could not|failed to|unable to) allocate"
+    "|bad_alloc|ALLOC_FAILED|can't start new thread|failed to map segment|invalid buffer size",
     re.IGNORECASE,
 )
 

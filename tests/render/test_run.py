@@ -66,9 +66,18 @@ def test_height_scales_the_output(clip, tmp_path, height):
         assert psnr(read_frames(tmp_path / "out")[0], np.asarray(first.resize(size, Image.BICUBIC)) / 255) > 33
 
 
+def as_apple_does():
+    raise RuntimeError("Invalid buffer size: 19.38 GiB")
+
+
 @pytest.mark.parametrize(
     "exhaust",
-    [lambda: np.zeros(2**50), lambda: torch.empty(2**50), lambda: cv2.resize(np.zeros((2, 2, 4)), (2**30, 2**20))],
+    [
+        lambda: np.zeros(2**50),
+        lambda: torch.empty(2**50),
+        lambda: cv2.resize(np.zeros((2, 2, 4)), (2**30, 2**20)),
+        as_apple_does,
+    ],
 )
 def test_running_out_of_memory_in_any_library_names_the_way_out(clip, tmp_path, exhaust):
     class Greedy(Gain):

@@ -15,7 +15,7 @@ import steadyframe as sf
 from steadyframe.cluster import Cluster
 from steadyframe.studies.running import run_trials
 from steadyframe.studies.trial import Trial
-from tests.commands import command_line
+from tests.commands import command_line, steadyframe
 
 OPTIONS = {"alphas": [0.5, 0.9], "seeds": 3, "steps": 10, "crop_px": 32, "batch": 2}
 
@@ -58,6 +58,12 @@ def test_a_sweep_that_loses_a_worker_equals_one_in_this_process(model, photos, t
                 workers[0].kill()
 
         result = sf.sweep(model, photos, tmp_path / "there", scheduler=address, on_progress=kill_one, **OPTIONS)
+        # Neither has this device, but it is the worker's to refuse.
+        with (
+            pytest.raises(sf.SteadyframeError, match=r"Every trial failed.*no device 'mtia'"),
+            pytest.warns(sf.SteadyframeWarning),
+        ):
+            sf.sweep(model, photos, tmp_path / "gpu", scheduler=address, device="mtia", alphas=[0.5], seeds=1, steps=1)
         with pytest.raises(sf.SteadyframeError, match=r"The worker at .* cannot see .*elsewhere"):
             list(run_trials(Cluster(scheduler=address), print, [Trial({}, 0)], [tmp_path / "elsewhere"]))
         assert workers[0].poll() is not None
@@ -89,3 +95,25 @@ def test_an_unreachable_scheduler_is_named(model, photos, tmp_path, monkeypatch)
         with pytest.raises(sf.SteadyframeError, match=f"Cannot reach a Dask scheduler at {address}"):
             sf.sweep(model, photos, tmp_path / "out", scheduler=address, **OPTIONS)
     assert not list(tmp_path.iterdir())
+
+
+def test_local_workers_of_a_sweep_get_a_gpu_each(model, photos, tmp_path, monkeypatch):
+    def connect(cluster, files, *, gpus=0):
+        raise InterruptedError(f"{cluster.workers} workers on {gpus} GPUs")
+
+    monkeypatch.setattr(Cluster, "connect", connect)
+    monkeypatch.setattr("steadyframe.studies.sweep.local_device", lambda *_, **__: "cpu")
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
+    with pytest.raises(InterruptedError, match="2 workers on 3 GPUs"):
+        sf.sweep(model, photos, tmp_path, workers=2, device="cuda", **OPTIONS)
+
+
+def test_work_for_a_scheduler_may_name_a_device_that_is_not_here(model, clip, tmp_path, monkeypatch):
+    def connect(cluster, files, *, gpus=0):
+        raise InterruptedError
+
+    monkeypatch.setattr(Cluster, "connect", connect)
+    remote = ["--scheduler", "never-reached", "--device", "mtia"]
+    assert steadyframe("reproduce", "hdr", "--scale", "smoke", "-o", tmp_path / "hdr", "--dry-run", *remote).code == 0
+    with pytest.raises(InterruptedError):
+        sf.run(model, clip, tmp_path / "out", scheduler="never-reached", device="mtia")

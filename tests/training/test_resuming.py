@@ -1,7 +1,10 @@
+import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -76,12 +79,29 @@ def test_a_stored_checkpoint_resumes(tmp_path, version):
     assert (reports[0].resumed_at_step, reports[0].steps) == (4, 8)
 
 
-def test_two_processes_train_one_model(command, tmp_path):
+def test_two_processes_train_one_model_from_a_windows_launcher_in_a_slurm_job(command, tmp_path):
+    with zipfile.ZipFile(launcher := tmp_path / "steadyframe.exe", "w") as archive:
+        archive.writestr("__main__.py", "from steadyframe.cli import main; main()")
+    slurm = {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "train", "SLURM_JOB_ID": "7"}
+    slurm |= dict.fromkeys(["SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID"], "0")
     arguments = [*command, tmp_path / "two.pth", "--steps", 45, "--json"]
-    finished = subprocess.run(command_line(*arguments, "--devices", 2), capture_output=True, text=True, check=True)
+    finished = subprocess.run(
+        [sys.executable, launcher, *map(str, arguments), "--devices", "2"],
+        env=os.environ | slurm,
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=300,
+    )
     assert finished.stdout.count('"verdict"') == 1
     assert "Steadier" in finished.stdout
     steadyframe(*command, tmp_path / "one.pth", "--steps", 45)
     one, two = (torch.load(tmp_path / name)["tone.weight"] for name in ("one.pth", "two.pth"))
     assert not torch.equal(one, two), "the second process's batches must count"
     assert not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_tasks_that_srun_started_must_match_the_devices(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    finished = steadyframe(*command, tmp_path / "out.pth", "--device", "cpu", "--devices", 2)
+    assert "srun started 4 tasks for --devices 2" in finished.err

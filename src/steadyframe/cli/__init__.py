@@ -1,5 +1,6 @@
 """The command line. Commands import torch only when they run, so that --help is quick."""
 
+import importlib.util
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 from steadyframe.cli import deflicker, demo, export, measure, reproduce, run, stabilize, sweep
-from steadyframe.cli.rewriting import rewritten
+from steadyframe.cli.parsing import Command
 
 app = typer.Typer(
     add_completion=False,
@@ -17,8 +18,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (demo.demo, measure.measure, stabilize.stabilize, run.run, deflicker.deflicker, export.export):
-    app.command()(command)
-app.command()(sweep.sweep)
+    app.command(cls=Command)(command)
+app.command(cls=Command)(sweep.sweep)
 app.command()(reproduce.reproduce)
 
 
@@ -36,4 +37,9 @@ def _steadyframe(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    app(rewritten(sys.argv[1:] if arguments is None else arguments), prog_name="steadyframe")
+    """Given no arguments, Typer reads them itself, and expands wildcards on Windows."""
+    program = sys.modules["__main__"]
+    if program.__spec__ and program.__spec__.name == "__main__":
+        # Windows's steadyframe.exe is a zip file. Further processes start by this name, which would not find it.
+        program.__spec__ = importlib.util.find_spec("steadyframe.__main__")
+    app(arguments, prog_name="steadyframe")

@@ -13,7 +13,7 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Steady a small style network, by training and with the filter, and write a report. Needs no download."""
-    with terminal.working() as on_progress:
+    with terminal.working(terminal.on(device)) as on_progress:
         from steadyframe.demo.demo import run_demo
 
         result = run_demo(out, device=device, force=force, on_progress=on_progress)

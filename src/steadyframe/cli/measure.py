@@ -24,10 +24,14 @@ def measure(
     json: options.Json = False,
 ) -> None:
     """Say how much a model flickers, alone or against its old self."""
-    with terminal.working() as on_progress:
-        from steadyframe.metrics.measure import measure
+    with terminal.working(terminal.on(device)) as on_progress:
+        from steadyframe.metrics.measure_options import check_options
 
         given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
+        check_options(kind=kind, frames=frames, report=report, force=force)
+        options.check_places(device, *sources, reference)
+        from steadyframe.metrics.measure import measure
+
         result = measure(
             given.load(),
             sources,

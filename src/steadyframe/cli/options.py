@@ -50,9 +50,19 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Share the work
 
 DryRun = Annotated[bool, Option("--dry-run", help="Check everything, show the plan, and stop.")]
 Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]
-Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default the best present.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1, mps or xpu. By default the best present.")]
 Force = Annotated[bool, Option("--force", help="Replace an existing output.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def check_places(device: str | None, *inputs: Path | None) -> None:
+    """The device's name and the inputs' paths, before seconds go into importing torch."""
+    from steadyframe.media.clips import check_exists
+    from steadyframe.models.naming import check_device
+
+    check_device(device)
+    for path in filter(None, inputs):
+        check_exists(path)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def reproduce(
     json: options.Json = False,
 ) -> None:
     """Rerun one of the papers' experiments, and say which of its claims hold."""
-    with terminal.working(resumable=True) as on_progress:
+    with terminal.working(terminal.on(device, scheduler), resumable=True) as on_progress:
         from steadyframe.cluster import Cluster
         from steadyframe.experiments.reproduce import reproduce
 

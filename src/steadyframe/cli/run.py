@@ -35,7 +35,7 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Run a model on a clip, keeping its timing, colour and sound."""
-    with terminal.working(resumable=str(out) != "-") as on_progress:
+    with terminal.working(terminal.on(device, scheduler), resumable=str(out) != "-") as on_progress:
         from steadyframe.render.run_options import RunOptions
 
         given = options.ModelOptions(model, weights, range_, output_range, bgr, output)

@@ -50,7 +50,9 @@ def stabilize(
     regularizer: Annotated[
         str, Option(help="transform-invariance, sparse-jacobian, stability, or augmentation (the control).")
     ] = "transform-invariance",
-    shift_px: Annotated[float, Option(help="The made-up motion's largest shift.")] = 2.0,
+    shift_px: Annotated[
+        float, Option(help="The synthetic motion's largest shift. Maps and mattes get 6 by default.")
+    ] = 2.0,
     rotation_deg: Annotated[float, Option(help="Its largest turn.")] = 1.0,
     zoom: Annotated[float, Option(help="Its largest change of scale.")] = 0.03,
     shear_deg: Annotated[float, Option(help="Its largest shear.")] = 1.0,
@@ -69,7 +71,7 @@ def stabilize(
 ) -> None:
     """Train the flicker out of a model, from stills. The same command resumes a broken run."""
     results: list[object] = []
-    with terminal.working(resumable=True) as on_progress:
+    with terminal.working(terminal.on(device), resumable=True) as on_progress:
         from steadyframe.training.settings import Settings
 
         motion = Motion(shift_px=shift_px, rotation_deg=rotation_deg, zoom=zoom, shear_deg=shear_deg)
@@ -91,11 +93,13 @@ def stabilize(
             devices=devices,
             seed=seed,
         )
+        given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
+        options.check_places(device, *images, targets, clip)
         from steadyframe.models.formats.factory import import_callable
         from steadyframe.training.stabilize import stabilize
 
         returned = stabilize(
-            options.ModelOptions(model, weights, range_, output_range, bgr, output).load(),
+            given.load(),
             images,
             **vars(settings),
             targets=targets,

@@ -43,13 +43,11 @@ def sweep(
     json: options.Json = False,
 ) -> None:
     """Train at many strengths, plot steadiness against fidelity, and recommend one."""
-    with terminal.working(resumable=True) as on_progress:
-        from steadyframe.studies.sweep import sweep
+    with terminal.working(terminal.on(device, scheduler), resumable=True) as on_progress:
+        from steadyframe.studies.sweep_options import SweepOptions
 
-        result = sweep(
-            options.ModelOptions(model, weights, range_, output_range, bgr, output).load(),
-            images,
-            out,
+        given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
+        checked = SweepOptions(
             kind=kind,
             alphas=[_number(word) for word in _words(alphas)],
             regularizers=_words(regularizers),
@@ -58,13 +56,22 @@ def sweep(
             steps=steps,
             keep_detail=keep_detail,
             keep_style=keep_style,
-            clip=clip,
-            targets=targets,
-            degrade=degrade,
             crop_px=crop_px,
             batch=batch,
             workers=workers,
             scheduler=scheduler,
+        )
+        options.check_places(device, *images, targets, clip)
+        from steadyframe.studies.sweep import sweep
+
+        result = sweep(
+            given.load(),
+            images,
+            out,
+            **vars(checked),
+            clip=clip,
+            targets=targets,
+            degrade=degrade,
             device=device,
             dry_run=dry_run,
             on_progress=on_progress,

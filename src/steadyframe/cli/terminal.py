@@ -2,13 +2,13 @@
 
 import dataclasses
 import json
+import math
 import os
 import re
 import signal
 import sys
-import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from datetime import timedelta
 from typing import Any
@@ -19,6 +19,7 @@ from steadyframe.errors import SteadyframeError, SteadyframeWarning, memory_advi
 from steadyframe.progress import OnProgress, Progress
 
 _SECONDS_BETWEEN_LINES = 10
+_STARTING = "Starting"
 
 
 def show(result: Any, as_json: bool, *, piped: bool = False) -> None:
@@ -27,14 +28,26 @@ def show(result: Any, as_json: bool, *, piped: bool = False) -> None:
     print(text, file=sys.stderr if piped else sys.stdout)
 
 
+def on(device: str | None, scheduler: str | None = None) -> Callable[[], str]:
+    def where() -> str:
+        from steadyframe.models.placement import describe_device
+
+        return f"{device or 'the best device'} of each worker" if scheduler else describe_device(device)
+
+    return where
+
+
 def say(message: str) -> None:
     if os.environ.get("LOCAL_RANK", "0") == "0":  # with several devices, the first process speaks for all
         print(_plain(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
-def working(*, resumable: bool = False) -> Iterator[OnProgress]:
-    """Run a command's body. A user's mistake exits with 2 and one message; any other error keeps its traceback."""
+def working(where: Callable[[], str] = lambda: "cpu", *, resumable: bool = False) -> Iterator[OnProgress]:
+    """Run a command's body. A user's mistake exits with 2 and one message; any other error keeps its traceback.
+
+    `where` names the device. It is asked late, so that it need not import torch before the options are checked.
+    """
     said: set[str] = set()
     show_other = warnings.showwarning
 
@@ -53,7 +66,7 @@ def working(*, resumable: bool = False) -> Iterator[OnProgress]:
             warnings.showwarning = show_warning
             stack.enter_context(redirect_stdout(sys.stderr))  # a model that prints must not spoil --json
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
-            yield _Meter(stack)
+            yield _Meter(stack, where)
     except SteadyframeError as error:
         say(" ".join([f"error: {error}", *getattr(error, "__notes__", ())]))
         raise typer.Exit(2) from None
@@ -63,33 +76,32 @@ def working(*, resumable: bool = False) -> Iterator[OnProgress]:
 
 
 class _Meter:
-    """A bar on a terminal, and a line now and then in a log."""
+    """A bar on a terminal, and a line now and then in a log. Before either, once the work is under way, its device."""
 
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self, stack: ExitStack, where: Callable[[], str]) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, TextColumn
         from rich.progress import Progress as Bar
 
         columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[state]}", markup=False)
-        self._bar = Bar(*columns, console=Console(stderr=True), transient=True) if sys.stderr.isatty() else None
-        if self._bar:
-            self._row = stack.enter_context(self._bar).add_task("Starting", total=None, state="")
-        self._first = Progress("", 0)
-        self._first_s = self._said_s = 0.0
+        # By default Rich forgets the pace after 30 s, and one trial can take longer.
+        self._bar = Bar(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=math.inf)
+        self._row, self._where, self._said_s = self._bar.add_task(_STARTING, total=None, state=""), where, 0.0
+        if sys.stderr.isatty():
+            stack.enter_context(self._bar)
 
     def __call__(self, progress: Progress) -> None:
-        now = time.monotonic()
-        if progress.task != self._first.task:
-            self._first, self._first_s, self._said_s = progress, now, now - _SECONDS_BETWEEN_LINES + 1
-        if progress.done <= self._first.done:
-            return
-        left_s = (1 - progress.done) * (now - self._first_s) / (progress.done - self._first.done)
-        state = ", ".join(
-            filter(None, [f"{progress.done:.0%}", f"{timedelta(seconds=round(left_s))} left", progress.note])
-        )
-        if self._bar:
-            self._bar.update(self._row, description=progress.task, total=1, completed=progress.done, state=state)
-        elif now - self._said_s >= _SECONDS_BETWEEN_LINES or progress.done == 1:
+        (task,), now = self._bar.tasks, self._bar.get_time()
+        if task.description == _STARTING:
+            say(f"Working on {self._where()}.")
+        if task.description != progress.task:
+            self._bar.reset(self._row, total=1, description=progress.task, state="")
+            self._said_s = now - _SECONDS_BETWEEN_LINES + 1
+        self._bar.update(self._row, completed=progress.done)
+        left = task.time_remaining is not None and f"{timedelta(seconds=task.time_remaining)} left"
+        state = ", ".join(part for part in (f"{progress.done:.0%}", left, progress.note) if part)
+        self._bar.update(self._row, state=state)
+        if not sys.stderr.isatty() and (now - self._said_s >= _SECONDS_BETWEEN_LINES or progress.done == 1):
             self._said_s = now
             say(f"{progress.task}: {state}")
 

@@ -14,7 +14,7 @@ from steadyframe.experiments.experiment import SCALES, Experiment, Trainer
 from steadyframe.experiments.gestures import Gestures
 from steadyframe.experiments.hdr import Hdr
 from steadyframe.experiments.page import Claim, write_experiment_page
-from steadyframe.models.placement import choose_device
+from steadyframe.models.placement import gpus_to_share, local_device
 from steadyframe.progress import OnProgress
 from steadyframe.report.tables import columns
 from steadyframe.storage import fingerprint_files
@@ -72,8 +72,7 @@ def reproduce(
 ) -> Reproduction | Estimate:
     require(name in EXPERIMENTS, "The experiment", name, f"one of {', '.join(EXPERIMENTS)}")
     require(scale in SCALES, "scale", scale, f"one of {', '.join(SCALES)}")
-    if not cluster.scheduler:
-        choose_device(device)
+    here = str(local_device(device, is_remote=bool(cluster.scheduler)))
     experiment = EXPERIMENTS[name](scale, data and data.absolute())
     trainer, trials = (
         Trainer(experiment, device),
@@ -86,9 +85,9 @@ def reproduce(
     identity = {"experiment": name, "set_up": _SET_UP, "scale": scale, "data": fingerprint_files(experiment.files)}
     study = Study(Store(folder, identity | sizes), trials, trainer, experiment.files)
     if dry_run:
-        return study.estimate(_timed_once_for_each_kind(trainer))
+        return study.estimate(_timed_once_for_each_kind(Trainer(experiment, here)))
 
-    outcomes = study.run(cluster, on_progress)
+    outcomes = study.run(cluster, on_progress, gpus=gpus_to_share(device))
     rows = summarize(outcomes)
     conclusions = experiment.conclude(rows)
     result = Reproduction(

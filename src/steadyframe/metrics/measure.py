@@ -6,11 +6,10 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from steadyframe.errors import require
-from steadyframe.kinds.choosing import check_kind
 from steadyframe.media.sources import Sources, find_material
 from steadyframe.metrics import verdict
 from steadyframe.metrics.equivariance import equivariance_errors
+from steadyframe.metrics.measure_options import check_options
 from steadyframe.metrics.measurement import ClipFigures, Flicker, Measurement
 from steadyframe.metrics.preview import preview_of
 from steadyframe.metrics.reference import open_reference
@@ -42,11 +41,8 @@ def measure(
     With a `baseline`, usually the model before it was steadied, the result holds the net reduction and what was kept.
     `reference` is the true output for a single clip. `report` names an HTML file to write, which `force` may replace.
     """
-    require(2 <= frames <= 2000, "frames", frames, "from 2 to 2000")
-    check_kind(kind)
+    check_options(kind=kind, frames=frames, report=report, force=force)
     place = choose_device(device)
-    if report is not None:
-        check_report(Path(report), force=force)
     material = find_material(sources)
     viewers = viewers_of([model] if baseline is None else [baseline, model], material, kind, place)
     truth = None if reference is None else open_reference(Path(reference), material.clips, viewers[0].model.geometry)

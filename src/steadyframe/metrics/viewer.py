@@ -14,8 +14,8 @@ from steadyframe.kinds.light import perceived
 from steadyframe.kinds.picture import chroma
 from steadyframe.media.sources import Material
 from steadyframe.models.model import Model, device_of
-from steadyframe.models.placement import working_copy
 from steadyframe.models.probing import PROBED_FRAMES, check_comparable, outputs_of, probe_kind
+from steadyframe.models.working_copy import working_copy
 
 STILL_PIXELS = 384 * 256
 """Stills are judged whole, since a model that recognizes things finds nothing in a crop, but at about this size."""

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import safetensors.torch
 import torch
@@ -41,10 +42,11 @@ class Exported:
 
 
 def export(model: Model, path: Path, *, force: bool = False) -> Exported:
-    """The file holds the network itself, with its own conventions."""
+    """The file holds the network itself, with its own conventions, for the CPU."""
     require(path.suffix in _FORMATS, "The output's ending", path.suffix, f"one of {', '.join(_FORMATS)}")
     refuse_onnx(model.network, "exported again")
     check_output(path, force=force, inputs=model.files)
+    model = cast(Model, copy_of(model)).to("cpu")
     sizes = (model.geometry.fixed_input,) if model.geometry.fixed_input else _CHECKED_SIZES
     with staged(path) as draft:
         with write_errors(path):

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.models.conventions import Conventions
 from steadyframe.models.cpu_kernels import CpuKernels
 from steadyframe.models.geometry import Size, find_geometry
+from steadyframe.models.moving import with_graphs_on
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -48,6 +49,8 @@ class Model(nn.Module):
         super().__init__()
         self.network, self.conventions, self.container, self.files = network, conventions, container, files
         self.origin, self.raw = origin, False
+        # So that a network without tensors of its own, as ONNX is, has a device too.
+        self.register_buffer("_place", torch.empty(0, 0, 0, 0, device=device_of(network)), persistent=False)
         first_filter = next((weight for weight in network.parameters() if weight.ndim == 4), None)
         likely_channels = 1 if first_filter is not None and first_filter.shape[1] == 1 else 3
         with evaluating(network):
@@ -89,6 +92,11 @@ class Model(nn.Module):
         if image.shape[1] == 3 and self.geometry.in_channels == 1:
             return luma(image)
         return image.expand(-1, self.geometry.in_channels, -1, -1)
+
+    def to(self, *args: Any, **kwargs: Any) -> "Model":
+        if (device := self.get_buffer("_place").to(*args, **kwargs).device) != device_of(self):
+            self.network = with_graphs_on(self.network, device)
+        return super().to(*args, **kwargs)
 
     def train(self, mode: bool = True) -> "Model":
         self.training = mode

@@ -1,6 +1,8 @@
-"""How a model and its ranges are named. This needs no torch, so a command can refuse a slip at once."""
+"""How a model, its ranges and its device are named. This needs no torch, so a command can refuse a slip at once."""
 
 import os
+import re
+import sys
 from pathlib import Path
 
 from steadyframe.errors import SteadyframeError, require
@@ -16,6 +18,16 @@ def check_ranges(range: str, output_range: str | None) -> None:
     require(range in RANGES, "range", range, f"one of {', '.join(RANGES)}")
     allowed = [*RANGES, LINEAR]
     require(output_range in [None, *allowed], "output_range", output_range, f"in {', '.join(allowed)}")
+
+
+def check_device(name: str | None) -> None:
+    """Once torch is imported, `choose_device` knows better: it also has the devices that plugins add."""
+    if (
+        name is not None
+        and "torch" not in sys.modules
+        and not re.fullmatch(r"(cpu|cuda|mps|xpu|hpu|mtia)(:\d+)?", name)
+    ):
+        raise SteadyframeError(f"There is no device {name!r}. Give one such as cpu, cuda, cuda:1 or mps.")
 
 
 def check_files(model: PathLike, weights: PathLike | None) -> None:

@@ -1,82 +1,54 @@
-"""Put a model on a device, in the form that is fastest there."""
-
-import math
-import timeit
-from collections.abc import Callable
+"""Choose the device to work on, and say what it can do."""
 
 import torch
-from torch import nn
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.models.loading import copy_of
-from steadyframe.models.model import Model, as_model
 
-_TIMINGS = 3
-_NEGLIGIBLE_SHARE = 1e-12
+
+def present_devices() -> list[str]:
+    """The best comes first."""
+    best = torch.accelerator.current_accelerator(check_available=True)
+    if best is None:
+        return ["cpu"]
+    return [best.type, *(f"{best.type}:{index}" for index in range(torch.accelerator.device_count())), "cpu"]
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The named device, or the best one present."""
-    best = torch.accelerator.current_accelerator(check_available=True)
-    present = ["cpu", *([best.type] if best else [])]
-    if best:
-        present += [f"{best.type}:{index}" for index in range(torch.accelerator.device_count())]
+    present = present_devices()
     if name is not None and str(name) not in present:
-        raise SteadyframeError(f"There is no device {str(name)!r} here. Choose from: {', '.join(present)}.")
-    return torch.device(name or best or "cpu")
+        raise SteadyframeError(
+            f"There is no device {str(name)!r} here{_why_no_gpu()}. Choose from: {', '.join(present)}."
+        )
+    return torch.device(name or present[0])
+
+
+def local_device(name: str | torch.device | None, *, is_remote: bool) -> torch.device:
+    """For this process's share of work that a scheduler's workers may do, on a device that only they have."""
+    return choose_device(None if is_remote and str(name) not in present_devices() else name)
+
+
+def gpus_to_share(name: str | torch.device | None) -> int:
+    """How many GPUs local workers may divide among them. One that is named by its number serves them all."""
+    return torch.cuda.device_count() if str(name or present_devices()[0]) == "cuda" else 0
+
+
+def describe_device(name: str | None) -> str:
+    device = choose_device(name)
+    if device.type == "cuda":
+        return f"{device} ({torch.cuda.get_device_name(device)})"
+    return f"{device}{'' if name else _why_no_gpu()}"
 
 
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the device has instructions for it. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
-def working_copy(model: nn.Module, device: torch.device) -> Model:
-    """A float32 copy in eval mode, so that the caller's model is never moved or changed."""
-    working = as_model(copy_of(model).float() if isinstance(model, nn.Module) else model).eval().to(device)
-    zero_negligible_weights(working)
-    # Except on a CPU, instance norm has no channels-last form: it would copy every activation twice.
-    if device.type == "cpu" or not any(isinstance(layer, nn.InstanceNorm2d) for layer in working.modules()):
-        _set_layout(working, torch.channels_last)
-        try:
-            with torch.no_grad():
-                working(torch.zeros(1, 3, 32, 32, device=device))
-        except RuntimeError:  # the network calls .view, which needs the default layout
-            _set_layout(working, torch.contiguous_format)
-    return working
-
-
-@torch.no_grad()
-def zero_negligible_weights(network: nn.Module) -> None:
-    """Weight decay leaves dead filters with values such as 1e-40. They cannot move a float32 sum, but subnormal
-    arithmetic makes a network many times slower on Intel processors."""
-    for weight in network.parameters():
-        if weight.is_floating_point() and weight.numel():
-            size = weight.abs()
-            weight.masked_fill_(size < _NEGLIGIBLE_SHARE * size.max().clamp_max(1), 0)
-
-
-def use_fastest_layout(model: Model, work: Callable[[], object]) -> None:
-    """Time `work` in both memory layouts, and keep the faster. Which that is depends on the network and the processor.
-
-    The layouts round differently, so this is not for results that must repeat bit for bit.
-    """
-
-    def seconds_in(layout: torch.memory_format) -> float:
-        _set_layout(model, layout)
-        try:
-            return min(timeit.repeat(work, number=1, repeat=_TIMINGS))
-        except RuntimeError:
-            if layout == torch.contiguous_format:
-                raise
-            return math.inf  # the network calls .view
-
-    _set_layout(model, min((torch.contiguous_format, torch.channels_last), key=seconds_in))
-
-
-def _set_layout(model: Model, layout: torch.memory_format) -> None:
-    for weight in model.parameters():
-        if weight.ndim == 4:
-            weight.data = weight.data.clone(memory_format=layout)
+def _why_no_gpu() -> str:
+    if present_devices() != ["cpu"]:
+        return ""
+    reason = "finds no GPU" if torch.accelerator.current_accelerator() else "was built without GPU support"
+    return f" (torch {torch.__version__} {reason})"

@@ -17,9 +17,10 @@ from steadyframe.kinds.kind import Kind
 from steadyframe.media.clip import Source
 from steadyframe.media.frame import ClipFrame
 from steadyframe.media.times import clock
-from steadyframe.models.placement import choose_device, working_copy
+from steadyframe.models.placement import local_device
 from steadyframe.models.portable import rebuilder
 from steadyframe.models.tiling import Tiled
+from steadyframe.models.working_copy import working_copy
 from steadyframe.render.pipeline import ahead
 
 # Input pixels in a batch. A CPU gains only on small frames; past that, its cache is the limit.
@@ -31,9 +32,11 @@ _MOST_IN_BATCH = 8
 class ModelRunner:
     """Unpickled on a worker, it builds the models again, on that worker's device."""
 
-    def __init__(self, models: Sequence[nn.Module], device: str | None, tile: int | None) -> None:
+    def __init__(
+        self, models: Sequence[nn.Module], device: str | None, tile: int | None, *, is_remote: bool = False
+    ) -> None:
         self._originals, self._device_name, self._tile = models, device, tile
-        self.device = choose_device(device)
+        self.device = local_device(device, is_remote=is_remote)
         self.models = [working_copy(model, self.device) for model in models]
         self.forwards: list[Callable[[Tensor], Tensor]] = [
             model if tile is None else Tiled(model, tile, self.device) for model in self.models

@@ -17,6 +17,7 @@ from steadyframe.media.clips import open_clip
 from steadyframe.media.frame import ClipFrame
 from steadyframe.media.sampling import sample_frames
 from steadyframe.media.times import Time
+from steadyframe.models.placement import gpus_to_share
 from steadyframe.models.probing import PROBED_FRAMES, check_comparable, probe_kind
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.render.job import Job, length_of
@@ -78,7 +79,8 @@ def run(
     )
     fewer = f", or fewer {option('workers')}" if workers else ""
     with memory_advice(f"Try {option('tile', max(32, tile // 2) if tile else 512)}{fewer}."):
-        runner = ModelRunner([model] if compare is None else [model, compare], options.device, tile)
+        models = [model] if compare is None else [model, compare]
+        runner = ModelRunner(models, options.device, tile, is_remote=bool(scheduler))
         return render(_job(runner, options), options, "Running", on_progress)
 
 
@@ -102,7 +104,7 @@ def _job(runner: ModelRunner, options: RunOptions) -> Job:
         sample=runner.sample(),
         files=[file.absolute() for file in files],
         warm_up=warm_up_for(options.smooth),
-        gpus=torch.cuda.device_count() if runner.device == torch.device("cuda") else 0,
+        gpus=gpus_to_share(options.device),
     )
 
 

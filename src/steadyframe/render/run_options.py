@@ -1,13 +1,13 @@
 """The options of `run`, apart from the models. The command checks them before it spends seconds on importing torch."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from steadyframe.errors import SteadyframeError, option, require
+from steadyframe.errors import option, require
 from steadyframe.filter.strength import check_smooth
 from steadyframe.kinds.choosing import check_kind
 from steadyframe.media.clips import check_clip
+from steadyframe.models.naming import check_device
 from steadyframe.render.delivery import Delivery
 from steadyframe.render.presenting import check_cutout
 
@@ -26,8 +26,7 @@ class RunOptions(Delivery):
         check_smooth(self.smooth)
         check_kind(self.kind)
         require(self.tile is None or self.tile >= 32, "tile", self.tile, "32 or more")
-        if self.device is not None and not re.fullmatch(r"(cpu|cuda|mps|xpu|hpu|mtia)(:\d+)?", self.device):
-            raise SteadyframeError(f"There is no device {self.device!r}. Give one such as cpu, cuda, cuda:1 or mps.")
+        check_device(self.device)
         check_clip(self.source, self.fps)
         if self.cutout:
             require(self.kind in (None, "matte"), "kind", self.kind, f"matte for {option('cutout', True)}")

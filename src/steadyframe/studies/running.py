@@ -9,13 +9,13 @@ from steadyframe.studies.trial import Outcome, Trial, Work, attempt, failure
 
 
 def run_trials(
-    cluster: Cluster, work: Work, trials: Sequence[Trial], files: Sequence[Path]
+    cluster: Cluster, work: Work, trials: Sequence[Trial], files: Sequence[Path], gpus: int = 0
 ) -> Generator[Outcome, None, None]:
     """Outcomes as they finish. `work` reads `files`, so each worker has to see those at the same paths."""
     if not trials or not cluster.is_shared:
         yield from (attempt(work, trial) for trial in trials)
         return
-    with cluster.connect(files) as client:
+    with cluster.connect(files, gpus=gpus) as client:
         there = shipped(client, work)
         futures = {
             client.submit(attempt, there, trial, pure=False, priority=-order): trial

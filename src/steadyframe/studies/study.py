@@ -45,11 +45,11 @@ class Study:
         names = tuple(trial.name for trial in self.trials)
         return Estimate(trials=names, missing=len(missing), seconds=sum(map(seconds_for, missing)))
 
-    def run(self, cluster: Cluster, on_progress: OnProgress) -> list[Outcome]:
-        """Every trial's outcome, in order. They are also written to results.csv."""
+    def run(self, cluster: Cluster, on_progress: OnProgress, *, gpus: int = 0) -> list[Outcome]:
+        """Every trial's outcome, in order, also written to results.csv. Local workers share out `gpus` GPUs."""
         missing = self.missing()
         on_progress(Progress("Running trials", 0))
-        with contextlib.closing(run_trials(cluster, self.work, missing, self.files)) as finishing:
+        with contextlib.closing(run_trials(cluster, self.work, missing, self.files, gpus)) as finishing:
             for count, outcome in enumerate(finishing, 1):
                 self.store.write(outcome)
                 if outcome.error:

@@ -9,15 +9,14 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from steadyframe.cluster import Cluster
-from steadyframe.errors import SteadyframeError, option, require
-from steadyframe.kinds.choosing import check_kind
+from steadyframe.errors import SteadyframeError
 from steadyframe.kinds.comparison import DEFAULT_KEEP
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.sources import Paths, as_paths, find_sources
 from steadyframe.metrics.survey import survey
 from steadyframe.models.formats import factory
 from steadyframe.models.model import Model
+from steadyframe.models.placement import gpus_to_share, local_device
 from steadyframe.models.portable import rebuilder
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.report.tables import columns
@@ -28,15 +27,14 @@ from steadyframe.studies.recommendation import advice, recommended
 from steadyframe.studies.store import Store
 from steadyframe.studies.study import Estimate, Study
 from steadyframe.studies.summary import Row, cells, summarize
-from steadyframe.studies.trial import Findings, Trial, with_seeds
+from steadyframe.studies.sweep_options import SweepOptions
+from steadyframe.studies.trial import Findings, Trial
 from steadyframe.training.data import Data
 from steadyframe.training.ending import viewers
 from steadyframe.training.identity import identity_of, to_version_2
 from steadyframe.training.job import Job
 from steadyframe.training.settings import Settings
 
-_ALPHAS = (0.5, 0.8, 0.9, 0.95, 0.98)
-_SEEDS = 3
 _FIGURES = ("net_reduction", "flicker_reduction", "detail", "colour", "agreement", "fidelity", "psnr_db")
 """`fidelity` is the least of all that its kind has to keep, on the scale of a share."""
 
@@ -90,16 +88,28 @@ def sweep(
     on `clip`, or else on held-out images. `degrade` may also be "file.py:name", which Dask workers can load. A rerun
     does only the trials that `out` lacks. `dry_run` fills in the result's `estimate` alone, and writes nothing.
     """
-    cluster, trials = Cluster(workers, scheduler), _trials(alphas, regularizers, seeds, paper=preset == "paper")
-    require(0 < keep_detail <= 1, "keep_detail", keep_detail, "in 0..1")
-    check_kind(kind)
+    options = SweepOptions(
+        kind=kind,
+        alphas=alphas,
+        regularizers=regularizers,
+        seeds=seeds,
+        preset=preset,
+        steps=steps,
+        keep_detail=keep_detail,
+        keep_style=keep_style,
+        crop_px=crop_px,
+        batch=batch,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    trials, here = options.trials(), local_device(device, is_remote=bool(scheduler))
     trainer = _Trainer(
         rebuild=rebuilder(model),
         images=[path.absolute() for path in as_paths(images)],
         targets=None if targets is None else Path(targets).absolute(),
         degrade=factory.absolute(degrade) if isinstance(degrade, str) else degrade,
         clip=None if clip is None else Path(clip).absolute(),
-        settings=Settings(kind=kind, preset=preset, keep_style=keep_style, steps=steps, crop_px=crop_px, batch=batch),
+        settings=options.settings(),
         device=device,
     )
     data = trainer.data()
@@ -108,13 +118,13 @@ def sweep(
     store = Store(Path(out), identity, partial(to_version_2, data=data))
     begun = replace(trainer.settings, crop_px=store.identity["crop_px"], batch=store.identity["batch"])
     trainer = replace(trainer, settings=begun)
-    probe = trainer.job(model, trials[-1])
+    probe = replace(trainer, device=here).job(model, trials[-1])
     study = Study(store, trials, trainer, [*_code_files(model, degrade), *trainer.files])
     if dry_run:
         seconds = (probe.timed_plan().minutes or 0) * 60
         return Sweep(verdict="Nothing was trained.", estimate=study.estimate(lambda trial: seconds), folder=str(out))
 
-    outcomes = study.run(cluster, on_progress)
+    outcomes = study.run(options.cluster(), on_progress, gpus=gpus_to_share(device))
     rows = summarize(outcomes)
     plot = trade_off(rows, fidelity="detail", steadiness="net_reduction", floor=("detail to keep", keep_detail))
     write_file(Path(out, "trade-off.png"), plot)
@@ -162,18 +172,6 @@ class _Trainer:
     @property
     def files(self) -> list[Path]:
         return [*self.images, *filter(None, [self.targets, self.clip])]
-
-
-def _trials(
-    alphas: Sequence[float] | None, regularizers: Sequence[str] | None, seeds: int | None, *, paper: bool
-) -> list[Trial]:
-    for alpha in alphas or ():
-        require(0 <= alpha < 1, f"One of {option('alphas')}", alpha, "at least 0 and below 1")
-    for name in regularizers or ():
-        require(name in protocol.METHODS, f"One of {option('regularizers')}", name, f"in {', '.join(protocol.METHODS)}")
-    methods = regularizers or (protocol.METHODS if paper else [Settings.regularizer])
-    arms = protocol.arms(methods, alphas or (protocol.ALPHAS if paper else _ALPHAS), controls=paper)
-    return with_seeds(arms, (protocol.SEEDS if paper else _SEEDS) if seeds is None else seeds)
 
 
 def _code_files(model: nn.Module, degrade: ImageFunction | str | None) -> list[Path]:

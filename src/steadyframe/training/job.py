@@ -15,8 +15,9 @@ from steadyframe.losses.single_frame_loss import ImageFunction, SingleFrameLoss
 from steadyframe.losses.steady_loss import SteadyLoss
 from steadyframe.losses.style import StyleLoss
 from steadyframe.metrics.survey import DEFAULT_FRAMES
-from steadyframe.models.placement import choose_device, use_fastest_layout
+from steadyframe.models.placement import choose_device
 from steadyframe.models.pretrained import resnet18_weights
+from steadyframe.models.working_copy import use_fastest_layout
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.storage import check_output
 from steadyframe.training.checkpoint import Checkpoint
@@ -117,9 +118,10 @@ class Job:
     @contextlib.contextmanager
     def contained(self) -> Iterator[None]:
         """Leave the caller's random state as it was, and explain running out of memory."""
-        devices = [] if self.fabric.device.type == "cpu" else [self.fabric.device]
+        device = self.fabric.device
+        random = torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
         advice = memory_advice(f"Lower {option('batch')} or {option('crop_px')}.")
-        with torch.random.fork_rng(devices), torch.enable_grad(), advice:
+        with random, torch.enable_grad(), advice:
             torch.manual_seed(self.settings.seed)
             yield
 

@@ -2,28 +2,26 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from steadyframe.errors import SteadyframeError, import_extra
+from steadyframe.errors import SteadyframeError, import_extra, warn
 from steadyframe.models.conventions import Conventions
 
+_CUDA = "CUDAExecutionProvider"
 _BYTES = "tensor(uint8)"
 _TYPES = {"tensor(float)": torch.float32, "tensor(float16)": torch.float16, _BYTES: torch.uint8}
 
 
 class OnnxNetwork(nn.Module):
+    """It runs where its input lies, as far as the installed ONNX Runtime can."""
+
     def __init__(self, path: Path) -> None:
         super().__init__()
-        runtime = import_extra("onnxruntime", "onnx")
-        options = runtime.SessionOptions()
-        options.log_severity_level = 4  # the probe's failed shapes would fill the terminal
-        providers = [p for p in runtime.get_available_providers() if p.startswith(("CUDA", "CPU"))]
-        try:
-            self._session = runtime.InferenceSession(path, options, providers)
-        except Exception as error:  # ONNX Runtime's errors share no other base
-            raise SteadyframeError(f"{path} is damaged, or ONNX Runtime cannot load it: {error}") from error
+        self._path, self._session = path.absolute(), _open(path, [])
+        self._sessions = {torch.device("cpu"): self._session}
         inputs = self._session.get_inputs()
         if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].type not in _TYPES:
             takes = " and ".join(f"{one.type} of shape {one.shape}" for one in inputs)
@@ -54,14 +52,24 @@ class OnnxNetwork(nn.Module):
         feed = feed.round().clamp(0, 255) if self._input.type == _BYTES else feed
         if self._batch:
             feed = feed.expand(self._batch, -1, -1, -1)
-        values = self._session.run(
-            None, {self._input.name: feed.to("cpu", _TYPES[self._input.type]).contiguous().numpy()}
-        )
+        if image.device not in self._sessions:
+            self._sessions[image.device] = self._session_for(image.device)
+        feed = feed.to("cpu", _TYPES[self._input.type]).contiguous()
+        values = self._sessions[image.device].run(None, {self._input.name: feed.numpy()})
         names = [output.name for output in self._session.get_outputs()]
         outputs = (self._channels_first(torch.from_numpy(value).to(image.device)) for value in values)
         return {
             name: output[: len(image)] if output.ndim else output for name, output in zip(names, outputs, strict=True)
         }
+
+    def _session_for(self, device: torch.device) -> Any:
+        if device.type == "cuda" and _CUDA in import_extra("onnxruntime", "onnx").get_available_providers():
+            session = _open(self._path, [(_CUDA, {"device_id": device.index or 0})])
+            if _CUDA in session.get_providers():  # without CUDA's libraries, it takes the CPU in silence
+                return session
+        way_out = " For the GPU, replace onnxruntime with onnxruntime-gpu." if device.type == "cuda" else ""
+        warn(f"ONNX Runtime cannot use {device.type} here, so {self._path.name} runs on the CPU.{way_out}")
+        return self._session
 
     def _channels_first(self, output: Tensor) -> Tensor:
         """Outputs are laid out as the input is, unless their shape plainly says otherwise."""
@@ -70,3 +78,13 @@ class OnnxNetwork(nn.Module):
         first, last = output.shape[1], output.shape[3]
         is_last = last <= 4 < first or (self._channels_last and not first <= 4 < last)
         return output.permute(0, 3, 1, 2) if is_last else output
+
+
+def _open(path: Path, providers: list[Any]) -> Any:
+    runtime = import_extra("onnxruntime", "onnx")
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4  # the probe's failed shapes would fill the terminal
+    try:
+        return runtime.InferenceSession(path, options, [*providers, "CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        raise SteadyframeError(f"{path} is damaged, or ONNX Runtime cannot load it: {error}") from error

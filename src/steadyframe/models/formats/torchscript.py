@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from steadyframe.errors import SteadyframeError
+from steadyframe.models.moving import script_on
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,10 @@ class ScriptFile:
     archive: bytes
     suffixes: tuple[str, ...]
 
-    def open(self) -> torch.jit.ScriptModule:
-        with warnings.catch_warnings(action="ignore"):  # that TorchScript is deprecated
-            return torch.jit.load(io.BytesIO(self.archive), map_location="cpu")
-
     def serialize(self, network: nn.Module, suffix: str) -> bytes:
-        original = self.open()
-        original.load_state_dict(network.state_dict())
         with warnings.catch_warnings(action="ignore"):  # that TorchScript is deprecated
+            original = torch.jit.load(io.BytesIO(self.archive), map_location="cpu")
+            original.load_state_dict(network.state_dict())
             return original.save_to_buffer()
 
 
@@ -39,6 +36,6 @@ def is_torchscript(path: Path) -> bool:
 def read_script(path: Path) -> tuple[nn.Module, ScriptFile]:
     file = ScriptFile(path.read_bytes(), tuple(dict.fromkeys([path.suffix, ".pt", ".pth"])))
     try:
-        return file.open(), file
-    except RuntimeError as error:
+        return script_on(file.archive, torch.device("cpu")), file
+    except (RuntimeError, zipfile.BadZipFile) as error:
         raise SteadyframeError(f"{path} is a TorchScript file that torch cannot load: {error}") from error

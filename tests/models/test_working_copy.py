@@ -3,7 +3,7 @@ import time
 import pytest
 import torch
 
-from steadyframe.models.placement import use_fastest_layout, working_copy
+from steadyframe.models.working_copy import use_fastest_layout, working_copy
 from tests.networks import Upscaler
 
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
