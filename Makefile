@@ -1,15 +1,16 @@
-# Each target sets up what it needs in .venv. For a GPU, name another build: make demo TORCH=torch
+# Each target sets up what it needs in .venv. To choose the build of torch, name it: make demo TORCH=torch
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+IN_PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint test-install test-spandrel
+.PHONY: demo test lint test-install test-spandrel test-oldest
 
 demo: .venv/.installed
 	$(BIN)/steadyframe demo --force
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest $(IN_PARALLEL)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -23,8 +24,17 @@ test-install:
 # spandrel needs torchvision, which does not import beside every build of torch, so it has an environment of its own.
 test-spandrel:
 	$(PYTHON) -m venv .venv-spandrel
-	.venv-spandrel/bin/pip install --quiet torch torchvision --editable '.[spandrel]' pytest
+	.venv-spandrel/bin/pip install --quiet --upgrade 'pip>=25.1'
+	.venv-spandrel/bin/pip install --quiet torch torchvision --editable '.[spandrel]' --group test
 	.venv-spandrel/bin/pytest tests/models/test_formats.py tests/test_real_models.py -k spandrel
+
+# Every dependency at the lowest version that pyproject.toml allows. To run some tests alone: TESTS=tests/media
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	$(PYTHON) scripts/floors.py > .venv-oldest/floors.txt
+	.venv-oldest/bin/pip install --quiet --upgrade 'pip>=25.1'
+	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[cluster,onnx]' --group test
+	.venv-oldest/bin/pytest $(IN_PARALLEL) $(TESTS)
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
