@@ -10,6 +10,7 @@ import torch
 from torch.nn import functional as F
 
 from steadyframe.experiments.cifar_networks import NETWORKS
+from steadyframe.experiments.edges import Edges
 from steadyframe.experiments.gestures import Recognizer
 from steadyframe.experiments.regularized import flicker_of
 from steadyframe.image.bands import blur
@@ -51,8 +52,8 @@ def write_gestures(folder):
         ("hdr", None, 6, "Generated"),
         ("cifar", write_cifar, 20, "20 training images"),
         ("edges", None, 20, "Generated"),
-        ("gestures", write_gestures, 5, "4 videos in 2 classes"),
-        ("gestures", None, 5, "generated hands"),
+        ("gestures", write_gestures, 6, "4 videos in 2 classes"),
+        ("gestures", None, 6, "generated hands"),
     ],
 )
 def test_each_experiment_runs_at_smoke_scale(name, write, arms, material, tmp_path):
@@ -124,6 +125,16 @@ def test_a_dry_run_times_real_steps(tmp_path):
 )
 def test_networks_have_their_published_sizes(build, published):
     assert sum(weight.numel() for weight in build().parameters()) == pytest.approx(published, rel=0.03)
+
+
+def test_every_edge_detector_starts_at_zero_and_can_leave_it():
+    edges = Edges("smoke", None)
+    for arm in edges.arms()[:4]:
+        task, images = edges.task(arm, 0, torch.device("cpu")), torch.rand(1, 1, 16, 16)
+        assert not task.model(images).any(), arm
+        task.loss().backward()
+        task.optimizer.step()
+        assert task.model(images).any(), arm
 
 
 def test_flicker_counts_aliasing_but_neither_motion_nor_fading():

@@ -60,7 +60,7 @@ class Colorization:
             flicker = regularized.flicker_of(model, (clip[:1, :1].to(device) for clip in clips))
             return _findings(clips, colours, flicker, regularized.caption(arm, seed))
 
-        optimizer = torch.optim.Adam(model.parameters(), regularized.LEARNING_RATE)
+        optimizer = torch.optim.Adam(model.parameters(), size.rate)
         return Task(model=model, optimizer=optimizer, loss=loss, judge=judge)
 
     def conclude(self, rows: list[Row]) -> Conclusions:

@@ -7,17 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
-from skimage import feature, filters
 from torch import Tensor, nn
 
 from steadyframe.baselines import DynamicFilterConv2d
 from steadyframe.errors import require
+from steadyframe.experiments.blobs import blobs, canny, sobel
 from steadyframe.experiments.claims import best_rates, is_below, lookup
 from steadyframe.experiments.experiment import Task, angle_as_hue, picture_grid
 from steadyframe.experiments.page import Conclusions
-from steadyframe.image.bands import blur
 from steadyframe.steerable import DynamicSteerableConv2d, Frame
 from steadyframe.studies.plot import bars
 from steadyframe.studies.summary import Row
@@ -35,7 +33,7 @@ _SOBEL_SIGMA = 0.8493  # at which the 3x3 frame is Sobel's filter
 class SetUp:
     kernel_px: int
     sigma: float
-    label: Callable[..., np.ndarray] = filters.sobel
+    label: Callable[[Tensor], Tensor] = sobel
     binary: bool = False
 
 
@@ -44,7 +42,7 @@ _SET_UPS = {
     "other frame 3x3": SetUp(3, 0.6),
     "frame 5x5": SetUp(5, 0.8),
     "binary blobs 5x5": SetUp(5, 0.8, binary=True),
-    "Canny labels 5x5": SetUp(5, 0.8, feature.canny),
+    "Canny labels 5x5": SetUp(5, 0.8, canny),
 }
 
 
@@ -59,8 +57,8 @@ class Size:
 
 _SIZES = {
     "smoke": Size(steps=3, seeds=1, rates=(0.01,), images=4, batch=1),
-    "small": Size(steps=800, seeds=3, rates=(0.01, 0.03), images=200, batch=1),
-    "paper": Size(steps=20_000, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), images=5000, batch=16),
+    "small": Size(steps=600, seeds=5, rates=(0.03, 0.1, 0.3, 1.0), images=200, batch=1),
+    "paper": Size(steps=20_000, seeds=10, rates=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3), images=5000, batch=16),
 }
 
 
@@ -78,7 +76,7 @@ class Edges:
     def task(self, arm: Arm, seed: int, device: torch.device) -> Task:
         size, set_up = self.size, _SET_UPS[str(arm["set-up"])]
         training, validation, test = (
-            _blobs(set_up, count, part).to(device) for part, count in enumerate([size.images, 16, 32])
+            _labelled(set_up, count, part).to(device) for part, count in enumerate([size.images, 16, 32])
         )
         model = _model(str(arm["model"]), set_up).to(device)
 
@@ -118,40 +116,50 @@ class Edges:
             ]
         ]
         for set_up in _SET_UPS:
-            rivals = [row.figures["rmse"] for row in rmse(set_up, *_MODELS[:-1])]
-            ours, rival = lookup(rmse(set_up, "DSFN"), "rmse")(), min(rivals, key=lambda one: one.mean, default=None)
+            rivals = sorted(rmse(set_up, *_MODELS[:-1]), key=lambda row: row.figures["validation_rmse"].mean)
+            ours, rival = (lookup(ones, "rmse")() for ones in (rmse(set_up, "DSFN"), rivals))
             claims.append(is_below(f"{set_up}: the DSFN beats the best baseline", "0.778 against 5.669", ours, rival))
+        at_an_end = sum(row.arm["rate"] in (min(self.size.rates), max(self.size.rates)) for row in best)
         return Conclusions(
             title="Edge detection",
-            material=f"Generated blobs of {_SIDE_PX}x{_SIDE_PX}, labelled by scikit-image's Sobel or Canny filter.",
-            method="Errors are RMS, on a scale of 255. Each model takes the learning rate that did best on validation "
-            "images. In the first set-up the frame is the filter that made the labels, which flatters the DSFN.",
+            material=f"Generated blobs of {_SIDE_PX}x{_SIDE_PX}, labelled by the Sobel or Canny filter.",
+            method="Errors are RMS, on a scale of 255. Every model starts out giving zero. Validation images choose its "
+            f"learning rate, and the best baseline. For {at_an_end} of {len(best)} that rate was the lowest or highest "
+            "tried. In the first set-up the frame is the filter that made the labels, which flatters the DSFN.",
             claims=claims,
             plot=bars(best, "rmse", logarithmic=True),
         )
 
 
 def _model(name: str, set_up: SetUp) -> nn.Module:
-    """Each has two input filters, or the first-order frame, and then three 1x1 layers."""
+    """Each has two input filters, or the first-order frame, and then three 1x1 layers. Each starts out giving zero."""
     size = set_up.kernel_px
     if name == "DSFN":
         layer = DynamicSteerableConv2d(1, 1, size, order=1, sigma=set_up.sigma, group="rotation-scale")
-        nn.init.zeros_(layer.weight)
+        _zero(layer)
         return layer
     if name == "autoencoder":
         hidden = [nn.Conv2d(_FILTERS, _WIDTH, 1), nn.SiLU(), nn.Conv2d(_WIDTH, _WIDTH, 1), nn.SiLU()]
-        return nn.Sequential(nn.Conv2d(1, _FILTERS, size, padding="same"), *hidden, nn.Conv2d(_WIDTH, 1, 1))
+        network = nn.Sequential(nn.Conv2d(1, _FILTERS, size, padding="same"), *hidden, nn.Conv2d(_WIDTH, 1, 1))
+        _zero(network[-1])
+        return network
     atoms = Frame.named("gauss-hermite", size, order=1, sigma=set_up.sigma).atoms
-    return DynamicFilterConv2d(1, 1, size, input_filters=atoms if name == "Frame-DFN" else _FILTERS)
+    dynamic = DynamicFilterConv2d(1, 1, size, input_filters=atoms if name == "Frame-DFN" else _FILTERS)
+    _zero(dynamic.taps)
+    nn.init.ones_(dynamic.mixing.weight)  # one number here, and a draw near zero would starve the filters
+    return dynamic
+
+
+def _zero(layer: nn.Module) -> None:
+    for parameter in layer.parameters(recurse=False):
+        nn.init.zeros_(parameter)
 
 
 @functools.lru_cache(maxsize=3 * len(_SET_UPS))
-def _blobs(set_up: SetUp, count: int, seed: int) -> Tensor:
+def _labelled(set_up: SetUp, count: int, seed: int) -> Tensor:
     """(N, 2, H, W): each image and its label."""
-    field = blur(torch.randn(count, 1, _SIDE_PX, _SIDE_PX, generator=torch.Generator().manual_seed(seed)), 4)
-    images = (field > 0).float() if set_up.binary else torch.sigmoid(6 * field / field.std())
-    labels = torch.from_numpy(np.stack([set_up.label(image[0].numpy()) for image in images]))
-    return torch.cat([images, labels[:, None].float()], 1)
+    images = blobs(count, _SIDE_PX, seed, binary=set_up.binary)
+    return torch.cat([images, set_up.label(images)], 1)
 
 
 def _inner(image: Tensor) -> Tensor:

@@ -17,6 +17,9 @@ from steadyframe.media.stills import STILL_SUFFIXES, find_files, read_still
 
 _GENERATED_FRAMES = 24
 _GENERATED_SETS = 9
+_MOTIONS = {"left": (-1, 0), "right": (1, 0), "open": (0, 1), "close": (0, -1)}
+"""The ways in which the hand turns and its fingers part."""
+_TURN_RAD, _PARTING_RAD = 0.8, 0.4
 
 
 class Video(NamedTuple):
@@ -24,6 +27,7 @@ class Video(NamedTuple):
     label: str
     frames: tuple[Path, ...] = ()
     """Empty if the video is generated."""
+    seed: int = 0
 
 
 def find_videos(folder: Path) -> list[Video]:
@@ -38,8 +42,10 @@ def find_videos(folder: Path) -> list[Video]:
     return videos
 
 
-def generated_videos() -> list[Video]:
-    return [Video(str(number), label) for number in range(_GENERATED_SETS) for label in ("left", "right", "close")]
+def generated_videos(takes: int) -> list[Video]:
+    """`takes` of each motion in each set."""
+    choices = itertools.product(range(takes), range(_GENERATED_SETS), _MOTIONS)
+    return [Video(str(number), label, seed=seed) for seed, (_, number, label) in enumerate(choices)]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -53,15 +59,19 @@ def read_video(video: Video, side_px: int) -> Tensor:
 
 
 def _hand(video: Video, side_px: int) -> Tensor:
-    """Three fingers that swing left, swing right or close. Each set has its own colours, place and tilt."""
-    skin, ground, (x, y, tilt) = torch.rand(3, 3, generator=torch.Generator().manual_seed(int(video.set)))
-    time = torch.linspace(0, 1, _GENERATED_FRAMES)[:, None, None]
-    swing = {"left": -1, "right": 1, "close": 0}[video.label] * time * math.pi / 3 + tilt - 0.5
-    length = 1.1 * (1 - 0.6 * time * (video.label == "close"))
-    right, down = (rest_positions((side_px, side_px)) - torch.stack([0.6 * x - 0.3, 0.3 + 0.4 * y])).unbind(-1)
-    cover = torch.zeros(())
-    for angle in (swing - 0.4, swing, swing + 0.4):
+    """Three fingers at any tilt, with a size, place, spread and colours of their own, so that a still tells little."""
+    generator = torch.Generator().manual_seed(video.seed)
+
+    def uniform(low: float, high: float, *shape: int) -> Tensor:
+        return low + (high - low) * torch.rand(shape, generator=generator)
+
+    # Time counts from near the end, where a classifier looks last, so that the classes look alike there.
+    (turn, part), time = _MOTIONS[video.label], torch.linspace(-0.7, 0.3, _GENERATED_FRAMES)[:, None, None]
+    heading, gap = uniform(0, 2 * math.pi) + _TURN_RAD * turn * time, uniform(0.5, 1.1) + _PARTING_RAD * part * time
+    right, down = (rest_positions((side_px, side_px)) - uniform(-0.3, 0.3, 2)).unbind(-1)
+    length, cover = uniform(0.55, 0.85), torch.zeros(())
+    for angle in (heading - gap, heading, heading + gap):
         along, across = right * angle.sin() - down * angle.cos(), right * angle.cos() + down * angle.sin()
         distance = torch.hypot(across, along - along.clamp_min(0).minimum(length))
-        cover = cover.maximum(((0.1 - distance) * side_px / 2 + 0.5).clamp(0, 1))
-    return torch.lerp(0.4 * ground[:, None, None], 0.5 + 0.5 * skin[:, None, None], cover[:, None])
+        cover = cover.maximum(((length / 10 - distance) * side_px / 2 + 0.5).clamp(0, 1))
+    return torch.lerp(uniform(0, 0.4, 3, 1, 1), uniform(0.5, 1, 3, 1, 1), cover[:, None])

@@ -18,6 +18,8 @@ from steadyframe.studies.summary import Row
 from steadyframe.studies.trial import Arm, Findings
 
 _TABLE_3 = {"1 layer": 35.42, "2 layers": 39.31, "DSFN": 62.18, "rotation-scale STN": 21.34, "affine STN": 12.21}
+_STILL = "last frame alone"
+"""One layer that is shown no motion."""
 _CAMBRIDGE_SPLIT = (750, 50, 100)
 _MAPS, _STEERED_MAPS = 10, 4
 _SPAN = 0.6
@@ -33,12 +35,16 @@ class Size:
     side_px: int
     frames: int
     batch: int
+    takes: int
+    """Generated videos of each class in each set."""
+    rate: float = 1e-3
 
 
 _SIZES = {
-    "smoke": Size(steps=2, seeds=1, side_px=16, frames=3, batch=2),
-    "small": Size(steps=200, seeds=6, side_px=32, frames=8, batch=8),
-    "paper": Size(steps=5000, seeds=10, side_px=100, frames=20, batch=16),
+    "smoke": Size(steps=2, seeds=1, side_px=16, frames=3, batch=2, takes=1),
+    # Chosen on one layer alone: its best rate, and few enough videos to leave it far from solving the task.
+    "small": Size(steps=600, seeds=6, side_px=24, frames=6, batch=8, takes=10, rate=3e-3),
+    "paper": Size(steps=5000, seeds=10, side_px=100, frames=20, batch=16, takes=25),
 }
 
 
@@ -47,6 +53,7 @@ class Recognizer(nn.Module):
 
     def __init__(self, name: str, side_px: int, classes: int) -> None:
         super().__init__()
+        self.frames = slice(-1 if name == _STILL else 0, None)
         self.front: nn.Module = nn.Identity()
         if name == "DSFN":
             self.front = DynamicSteerableConv2d(3, _STEERED_MAPS, 5, group="rotation-scale")
@@ -58,7 +65,7 @@ class Recognizer(nn.Module):
         self.dense = nn.Linear(_MAPS * side_px**2, classes)
 
     def forward(self, clips: Tensor) -> Tensor:
-        clips = _on_frames(self.front, clips)
+        clips = _on_frames(self.front, clips[:, self.frames])
         for layer, norm in zip(self.layers, self.norms, strict=True):
             clips = _on_frames(norm, layer(clips)[0])
         return self.dense(clips[:, -1].flatten(1))
@@ -67,13 +74,13 @@ class Recognizer(nn.Module):
 class Gestures:
     def __init__(self, scale: str, data: Path | None) -> None:
         self.size, self._data = _SIZES[scale], data
-        self._videos = find_videos(data) if data else generated_videos()
+        self._videos = find_videos(data) if data else generated_videos(self.size.takes)
         self._labels = sorted({video.label for video in self._videos})
-        self._is_cambridge = len(self._videos) == sum(_CAMBRIDGE_SPLIT)
+        self._is_cambridge = data is not None and len(self._videos) == sum(_CAMBRIDGE_SPLIT)
         self.files = [video.frames[0] for video in self._videos if video.frames]
 
     def arms(self) -> list[Arm]:
-        return [{"model": name} for name in _TABLE_3]
+        return [{"model": name} for name in (_STILL, *_TABLE_3)]
 
     def task(self, arm: Arm, seed: int, device: torch.device) -> Task:
         (training, test), name = self._split(seed), str(arm["model"])
@@ -99,7 +106,7 @@ class Gestures:
                 return Findings(figures)
             return Findings(figures, {name: _picture(model.front, self._sample(test[0], 0.5).to(device))})
 
-        return Task(model=model, optimizer=torch.optim.Adam(model.parameters(), 1e-3), loss=loss, judge=judge)
+        return Task(model=model, optimizer=torch.optim.Adam(model.parameters(), self.size.rate), loss=loss, judge=judge)
 
     def conclude(self, rows: list[Row]) -> Conclusions:
         accuracy = lookup(rows, "accuracy")
@@ -110,19 +117,25 @@ class Gestures:
             (is_below, "A rotation-scale STN does harm", "rotation-scale STN", "1 layer"),
             (is_below, "An affine STN does harm", "affine STN", "1 layer"),
         ]
+        claims = [
+            compare(claim, f"{_TABLE_3[a]} against {_TABLE_3[b]}", accuracy(model=a), accuracy(model=b))
+            for compare, claim, a, b in comparisons
+        ]
+        motion = exceeds("One layer gains from motion", "not tested", accuracy(model="1 layer"), accuracy(model=_STILL))
         counts = f"{len(self._videos)} videos in {len(self._labels)} classes"
-        source = f"from {self._data}" if self._data else "of generated hands that swing or close"
+        source = (
+            f"from {self._data}"
+            if self._data
+            else "of generated hands that turn left, turn right, open or close, at any tilt"
+        )
         held_out = "Each seed tests on another third of the sets, and trains on the rest."
         return Conclusions(
             title="Gesture recognition",
             material=f"{counts}, {source}."
             + ("" if self._is_cambridge else " This is not the paper's Cambridge data."),
-            method="Accuracy is in percent. "
+            method=f"Accuracy is in percent, and chance is {100 / len(self._labels):.0f}. "
             + ("Videos are split as in the paper." if self._is_cambridge else held_out),
-            claims=[
-                compare(claim, f"{_TABLE_3[a]} against {_TABLE_3[b]}", accuracy(model=a), accuracy(model=b))
-                for compare, claim, a, b in comparisons
-            ],
+            claims=[motion, *claims],
             plot=bars(rows, "accuracy"),
         )
 

@@ -1,6 +1,7 @@
 """The first paper's HDR reconstruction: from a clipped picture to the logarithm of its light."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -26,12 +27,17 @@ _DARKEST, _BRIGHTEST = 1 / 255, 100.0
 _SHARE_CLIPPED = (0.05, 0.15)
 _HIGHLIGHT = 0.95
 _CROPS_TO_A_SIDE = 3
+_TEST_SEED = 1_000_000
+# Chosen on plain training alone, for the most that it gains over the clipped picture in the time.
+_SIZES = regularized.SIZES | {
+    "small": replace(regularized.SIZES["small"], steps=1200, batch=4, rate=0.01, test_clips=24)
+}
 _images_in = functools.partial(find_files, suffixes=LINEAR_SUFFIXES)
 
 
 class Hdr:
     def __init__(self, scale: str, data: Path | None) -> None:
-        self.size, self._data = regularized.SIZES[scale], data
+        self.size, self._data = _SIZES[scale], data
         self._training, test = regularized.split(data, _images_in) if data else ([], [])
         self._test = [path for one in test for path in (_images_in(one) if one.is_dir() else [one])]
         regularized.require_images(not data or bool(self._test), data)
@@ -45,7 +51,7 @@ class Hdr:
         model = regularized.EncoderDecoder(3, 3, self.size.width).to(device)
 
         def loss() -> Tensor:
-            y = _logarithm(torch.stack([self._training_scene() for _ in range(self.size.batch)])).to(device)
+            y = _logarithm(self._training_scenes()).to(device)
             x = _photograph(y)
             if not regularize.alpha:
                 return (_highlights(x) * (model(x) - y).square()).mean()
@@ -57,7 +63,7 @@ class Hdr:
             flicker = regularized.flicker_of(model, (_photograph(clip[:1]).to(device) for clip in clips), _highlights)
             return _findings(clips, outputs, flicker, regularized.caption(arm, seed))
 
-        optimizer = torch.optim.Adam(model.parameters(), regularized.LEARNING_RATE)
+        optimizer = torch.optim.Adam(model.parameters(), self.size.rate)
         return Task(model=model, optimizer=optimizer, loss=loss, judge=judge)
 
     def conclude(self, rows: list[Row]) -> Conclusions:
@@ -74,17 +80,18 @@ class Hdr:
             baseline="the clipped picture",
         )
 
-    def _training_scene(self) -> Tensor:
-        side_px = self.size.crop_px
+    def _training_scenes(self) -> Tensor:
+        size = self.size
         if not self._data:
-            return bright_shapes(side_px, 1, None)[0]
-        image = _light(self._training[int(torch.randint(len(self._training), ()))], _CROPS_TO_A_SIDE * side_px)
-        return _exposed(random_crop(image, side_px), float(torch.empty(()).uniform_(*_SHARE_CLIPPED)))
+            return bright_shapes(size.batch, 1, size.crop_px)[:, 0]
+        chosen = (self._training[index] for index in torch.randint(len(self._training), (size.batch,)))
+        crops = (random_crop(_light(path, _CROPS_TO_A_SIDE * size.crop_px), size.crop_px) for path in chosen)
+        return torch.stack([_exposed(crop, float(torch.empty(()).uniform_(*_SHARE_CLIPPED))) for crop in crops])
 
     def _test_scenes(self) -> list[Tensor]:
-        size, generator = self.size, torch.Generator().manual_seed(2**32)
+        size, generator = self.size, torch.Generator().manual_seed(_TEST_SEED)
         if not self._data:
-            return [bright_shapes(size.crop_px, size.test_frames, generator) for _ in range(size.test_clips)]
+            return [bright_shapes(1, size.test_frames, size.crop_px, generator)[0] for _ in range(size.test_clips)]
         images = [_light(path, _CROPS_TO_A_SIDE * size.crop_px) for path in spread(self._test, size.test_clips)]
         # Filmed as logarithms, since interpolating the sun in linear light would ring.
         stills = [_logarithm(_exposed(image, sum(_SHARE_CLIPPED) / 2))[None] for image in images]
