@@ -51,7 +51,7 @@ class Size:
 SIZES = {
     "smoke": Size(steps=3, seeds=1, alphas=(CLAIMED_ALPHA,), crop_px=32, batch=2, width=4, test_frames=4, test_clips=1),
     "small": Size(
-        steps=600, seeds=5, alphas=protocol.ALPHAS[5:9:3], crop_px=48, batch=8, width=8, test_frames=16, test_clips=6
+        steps=600, seeds=5, alphas=protocol.ALPHAS[2:9:3], crop_px=48, batch=8, width=8, test_frames=16, test_clips=6
     ),
     "paper": Size(
         steps=50_000, seeds=10, alphas=protocol.ALPHAS, crop_px=128, batch=16, width=32, test_frames=64, test_clips=50
