@@ -70,6 +70,12 @@ def test_a_mistake_exits_with_2_and_one_message(line, cause, aliasing, photos, c
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == files
 
 
+def test_a_missing_argument_is_named():
+    finished = steadyframe("run", "-o", "out.mp4")
+    assert finished.code == 2
+    assert "missing argument 'model'" in finished.err.lower()
+
+
 def test_an_error_in_the_users_model_comes_out_intact(clip):
     with pytest.raises(KeyError, match="the user's own mistake"):
         steadyframe("measure", f"{networks.__file__}:Broken", clip)

@@ -62,7 +62,7 @@ def test_training_from_images_needs_no_video_library():
     assert not imported_by("import steadyframe; steadyframe.stabilize") & {"av", "OpenEXR", "distributed"}
 
 
-def test_only_training_imports_lightning(clip, tmp_path):
+def test_only_training_imports_lightning_and_nothing_imports_scipy(clip, tmp_path):
     commands = [["measure", "torch.nn:Identity", str(clip), "--frames", "2"]]
     commands += [["run", "torch.nn:Identity", str(clip), "-o", str(tmp_path / "out"), "--smooth"]]
     everything = "[m.name for m in pkgutil.walk_packages(steadyframe.__path__, 'steadyframe.')]"
@@ -72,7 +72,7 @@ def test_only_training_imports_lightning(clip, tmp_path):
         f"[importlib.import_module(name) for name in {everything} if name != 'steadyframe.training.devices']"
     )
     assert "steadyframe.experiments.reproduce" in modules
-    assert "lightning" not in modules
+    assert not modules & {"lightning", "scipy", "skimage"}
 
 
 def test_mistakes_are_refused_before_torch_is_imported(clip, tmp_path):
