@@ -2,9 +2,11 @@
 
 import copy
 import multiprocessing
+import shutil
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from importlib import resources
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,14 +14,19 @@ import torch
 import yaml
 
 import steadyframe as sf
+from steadyframe.demo.demo import run_demo
 from steadyframe.experiments.reproduce import EXPERIMENTS
 from steadyframe.models.exporting import export
+from steadyframe.progress import ignore
 from tests import maps, networks, stand_in
 from tests.commands import steadyframe
+from tests.experiments.test_reproduce import write_cifar
 from tests.footage import read_frames
 from tests.steerable.test_on_gpu import LAYERS, output_and_gradients
 
 SHORT = ["--steps", 2, "--crop-px", 32, "--batch", 2]
+WRITERS_OF_DATA = {"cifar": write_cifar}
+"""For the experiments that cannot run without --data."""
 
 
 def _prepare():
@@ -153,6 +160,45 @@ def test_each_kind_trains_there(network, options, there, photos, clip, tmp_path,
     network().load_state_dict(torch.load(tmp_path / "out.pth"))
 
 
+@pytest.mark.parametrize("network", [maps.Logits, maps.Matte, maps.Depth])
+def test_each_kind_is_measured_and_rendered_alike_there(network, there, photos, clip, tmp_path):
+    model = f"{network.__module__}:{network.__name__}"
+    for source in (photos, clip):
+        arguments = ["measure", model, source, "--frames", 3, "--json"]
+        found = there(steadyframe, *arguments, "--report", tmp_path / "report.html", "--force", uses="aten::copy_")
+        expected = steadyframe(*arguments).json["model"]["times_source"]
+        assert found.json["model"]["times_source"] == pytest.approx(expected, rel=0.02)
+    ran = there(steadyframe, "run", model, clip, "-o", tmp_path / "out.mkv", "--json", uses="aten::copy_")
+    assert ran.json["frames"] == 8
+
+
+@pytest.mark.parametrize("data", ["--targets", "--degrade"])
+def test_true_targets_train_there(data, aliasing, there, photos, tmp_path):
+    given = photos if data == "--targets" else "torch:sigmoid"
+    arguments = ["stabilize", *aliasing, photos, data, given, "-o", tmp_path / "out.pth", *SHORT]
+    there(steadyframe, *arguments, "--learning-rate", 0.01, uses="aten::convolution_backward")
+
+
+def _resume_stored(folder):
+    stored, reports = shutil.copytree(Path(__file__).with_name("stored"), folder / "stored"), []
+    model = sf.load(networks.Aliasing(), weights=stored / "aliasing.safetensors")
+    checkpoint = stored / "checkpoint-2" / "run.checkpoint"
+    sf.stabilize(model, stored / "images", checkpoint=checkpoint, steps=8, crop_px=32, on_finish=reports.append)
+    return reports[0].resumed_at_step, reports[0].steps
+
+
+def test_a_run_begun_on_the_cpu_resumes_there(there, tmp_path):
+    assert there(_resume_stored, tmp_path, uses="aten::convolution_backward") == (4, 8)
+
+
+def _short_demo(folder):
+    return run_demo(folder, device=None, force=False, on_progress=ignore, steps=1).measurement.baseline.times_source
+
+
+def test_the_demo_runs_there(there, tmp_path):
+    assert there(_short_demo, tmp_path / "demo", uses="aten::convolution_backward") > 8
+
+
 def test_a_sweep_finds_the_same_there(aliasing, there, photos, tmp_path):
     arguments = ["sweep", *aliasing, photos, *SHORT, "--alphas", 0.9, "--seeds", 1, "--json", "-o"]
     found = there(steadyframe, *arguments, tmp_path / "there"), steadyframe(*arguments, tmp_path / "here")
@@ -160,9 +206,12 @@ def test_a_sweep_finds_the_same_there(aliasing, there, photos, tmp_path):
     assert one == pytest.approx(other, rel=0.05)
 
 
-@pytest.mark.parametrize("name", sorted(EXPERIMENTS.keys() - {"cifar"}))
+@pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_experiment_takes_its_steps_there(name, there, tmp_path):
-    arguments = ["reproduce", name, "--scale", "smoke", "--seeds", 1, "-o", tmp_path, "--json"]
+    arguments = ["reproduce", name, "--scale", "smoke", "--seeds", 1, "-o", tmp_path / "out", "--json"]
+    if name in WRITERS_OF_DATA:
+        WRITERS_OF_DATA[name](tmp_path)
+        arguments += ["--data", tmp_path]
     assert not there(steadyframe, *arguments, uses="aten::convolution_backward").json["failed"]
 
 
