@@ -1,8 +1,8 @@
 """Time and memory of the steerable layers, forward and backward, beside `nn.Conv2d` in the same run.
 
-    python benchmarks/steerable_layers.py [--device cuda] [--batch 8] [--rounds 15] [--no-compile] [--only TEXT ...]
+    python benchmarks/steerable_layers.py [--device cuda] [--threads 1] [--batch 8] [--no-compile] [--only TEXT ...]
 
-On a CPU, one thread. The candidates take turns, so that whatever else the machine does falls on all alike.
+The candidates take turns, so that whatever else the machine does falls on all alike.
 """
 
 import argparse
@@ -34,6 +34,9 @@ def candidates(device: str, *, compiled: bool) -> dict[str, Callable[[Tensor], T
         "dynamic, rotation-scale": DynamicSteerableConv2d(*shape, group="rotation-scale"),
         "dynamic, general-linear": DynamicSteerableConv2d(*shape, group="general-linear"),
         "dynamic, aperture": DynamicSteerableConv2d(*shape, aperture=(0.7, 1.4)),
+        "nn.Conv2d, depthwise": nn.Conv2d(*shape, padding=KERNEL // 2, groups=CHANNELS),
+        "dynamic, depthwise": DynamicSteerableConv2d(*shape, groups=CHANNELS),
+        "dynamic, 4 groups": DynamicSteerableConv2d(*shape, groups=4),
         RIVAL: DynamicFilterConv2d(*shape),
         "dynamic filter network, shared": DynamicFilterConv2d(*shape, filter_sharing="shared"),
     }
@@ -48,9 +51,8 @@ def step(layer: nn.Module, x: Tensor, gradient: Tensor) -> None:
 
 
 def clock(device: str) -> float:
-    if device == "cpu":
-        return time.process_time()
-    torch.cuda.synchronize()
+    if device == "cuda":
+        torch.cuda.synchronize()
     return time.perf_counter()
 
 
@@ -70,13 +72,14 @@ def peak_mib(run: Callable[[], None], device: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--no-compile", action="store_true")
     parser.add_argument("--only", nargs="+", default=[""], help="time the layers whose names hold one of these")
     options = parser.parse_args()
 
-    torch.set_num_threads(1)
+    torch.set_num_threads(options.threads)
     torch.manual_seed(0)
     x = torch.randn(options.batch, CHANNELS, SIZE, SIZE, device=options.device, requires_grad=True)
     gradient = torch.randn_like(x)

@@ -62,7 +62,7 @@ def posed_filter(layer, coefficients, pose):
 
 @torch.no_grad()
 def slow_layer(layer, x, pose):
-    """For a layer of stride 1 that keeps the size, and a pose whose fields are full maps."""
+    """For a layer of stride 1 and one group that keeps the size, and a pose whose fields are full maps."""
     size, (batch, _, height, width) = layer.kernel_size[0], x.shape
     padded, weight = F.pad(x, [size // 2] * 4).numpy(), layer.weight.detach().numpy()
     maps = {name: values.detach().numpy() for name, values in pose._asdict().items() if values is not None}
@@ -72,4 +72,4 @@ def slow_layer(layer, x, pose):
         here = {name: values[b, which, row, column] for name, values in maps.items()}
         patch = padded[b, c, row : row + size, column : column + size]
         y[b, o, row, column] += (posed_filter(layer, weight[o, c], here) * patch).sum()
-    return torch.from_numpy(y) + layer.bias[:, None, None]
+    return torch.from_numpy(y) + F.conv2d(x, layer.centre[..., None, None], layer.bias)

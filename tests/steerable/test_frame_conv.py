@@ -1,3 +1,6 @@
+import copy
+import io
+
 import pytest
 import torch
 from torch import nn
@@ -85,3 +88,33 @@ def test_autocast_does_not_round_the_coefficients():
 def test_bad_input_is_explained(build, message):
     with pytest.raises(SteadyframeError, match=message):
         build()
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        nn.init.kaiming_normal_,
+        nn.init.zeros_,
+        nn.init.orthogonal_,
+        nn.init.dirac_,
+        lambda weight: weight.data.normal_(),
+        lambda weight: weight.detach()[0].fill_(1),
+        lambda weight: weight.detach().__setitem__(0, 1),
+        lambda weight: setattr(weight, "data", torch.ones(2, 2, 3, 3)),
+        lambda weight: weight.requires_grad_(False),
+        lambda weight: torch.ones(2, 2, 3, 3, out=weight.detach()),
+    ],
+)
+def test_writing_to_the_weight_raises(write):
+    with pytest.raises(SteadyframeError, match="from_conv2d"):
+        write(FrameConv2d(2, 2, 3).weight)
+
+
+def test_the_weight_can_be_read_penalized_copied_and_saved():
+    layer, file = FrameConv2d(2, 2, 3), io.BytesIO()
+    layer.weight.square().sum().backward()
+    assert_close(layer.coefficients.grad, 2 * torch.einsum("oiyx,nyx->oin", layer.weight, layer.atoms))
+    torch.save(layer.weight, file)
+    for own in (layer.weight.clone(), copy.deepcopy(layer.weight), torch.load(io.BytesIO(file.getvalue()))):
+        assert_close(own.mul_(2), 2 * layer.weight)
+    assert repr(layer.weight).startswith("tensor(")

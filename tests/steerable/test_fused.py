@@ -1,4 +1,4 @@
-"""The default layer's hand-written operator, against the general path that a supplied pose takes."""
+"""The fused operator, against the general path that a supplied pose takes."""
 
 import pytest
 import torch
@@ -14,18 +14,26 @@ def through_general_path(layer, x):
 @pytest.mark.parametrize(
     ("options", "shape"),
     [
-        ({}, (5, 4, 40, 41)),  # several chunks, and a short last one
+        ({}, (5, 4, 80, 81)),  # several chunks, and a short last one
+        ({"pose": "equivariant"}, (3, 4, 80, 81)),
+        ({"pose": "equivariant", "groups": 2, "stride": 2, "centre": False}, (2, 4, 6, 7)),
+        ({"pose": "equivariant", "groups": 4, "padding": 3, "padding_mode": "reflect"}, (2, 4, 6, 7)),
         ({"order": 1, "bias": False, "stride": (2, 1), "padding": (1, 3)}, (2, 4, 8, 7)),
         ({"order": 4, "dilation": 2, "groups": 2, "padding": "same", "padding_mode": "circular"}, (1, 4, 6, 7)),
         ({"padding": "valid", "stride": 2}, (3, 4, 6, 5)),
     ],
 )
 @pytest.mark.parametrize("create_graph", [False, True])
-def test_outputs_and_gradients_agree(options, shape, create_graph):
-    layer = DynamicSteerableConv2d(4, 6, 5, dtype=torch.float64, **options)
+@pytest.mark.parametrize("scale", [None, (0.0, 0.02, 0.01), (0.7, 0.5, 0.3)])
+def test_outputs_and_gradients_agree(options, shape, create_graph, scale):
+    layer = DynamicSteerableConv2d(4, 8, 5, dtype=torch.float64, **options)
+    for parameter in layer.parameters():
+        torch.nn.init.normal_(parameter, std=0.4)
+    if scale:
+        layer.pose_scale.copy_(torch.tensor(scale))
     x = (5 * torch.randn(shape).double()).requires_grad_()
     fused, general = layer(x), through_general_path(layer, x)
-    assert "steadyframe" in fused.grad_fn.name()
+    assert "Differentiable" in fused.grad_fn.name()
     assert_close(fused, general)
     inputs, gradient = [x, *layer.parameters()], torch.randn_like(fused)
     actual = torch.autograd.grad(fused, inputs, gradient, create_graph=create_graph)
@@ -49,4 +57,9 @@ def test_a_gradient_penalty_through_a_layer_used_twice():
 def test_function_transforms_work():
     layer, x = DynamicSteerableConv2d(1, 2, 3), torch.randn(3, 1, 4, 5)
     assert_close(torch.vmap(layer)(x), layer(x))
+    assert_close(torch.vmap(lambda gain: gain * layer(x))(torch.ones(2))[1], layer(x))
+    assert_close(torch.func.grad(lambda gain: (gain * layer(x)).sum())(torch.ones(())), layer(x).sum())
+    jacobian = torch.autograd.functional.jacobian
+    assert_close(jacobian(layer, x[0], vectorize=True), jacobian(layer, x[0]))
+    assert_close(jacobian(layer, x[0], vectorize=True, strategy="forward-mode"), jacobian(layer, x[0]))
     assert_close(torch.func.jacfwd(layer)(x[0]), torch.autograd.functional.jacobian(layer, x[0]))

@@ -1,6 +1,6 @@
 """Checks on arguments. Each error shows the value given and those allowed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from steadyframe.errors import SteadyframeError
 
@@ -29,3 +29,14 @@ def as_kernel_size(kernel_size: int | tuple[int, int]) -> tuple[int, int]:
     if len(sizes) != 2 or not all(isinstance(size, int) and size > 0 for size in sizes):
         raise SteadyframeError(f"kernel_size must be a positive integer or a pair of them, got {kernel_size!r}.")
     return sizes[0], sizes[1]
+
+
+def as_square_kernel(kernel_size: int | tuple[int, int], dilation: int | tuple[int, int]) -> tuple[int, int]:
+    """The size and the dilation, which must be alike on both axes for a filter to turn."""
+    height, width = as_kernel_size(kernel_size)
+    if height != width or height % 2 == 0 or height < 3:
+        raise SteadyframeError(f"kernel_size must be square, odd and at least 3 (3, 5, 7, ...), got {kernel_size!r}.")
+    spacings = set(dilation) if isinstance(dilation, Sequence) else {dilation}
+    if len(spacings) != 1:
+        raise SteadyframeError(f"dilation must be the same on both axes, got {dilation!r}.")
+    return height, spacings.pop()

@@ -40,7 +40,7 @@ class ConvGeometry(nn.Module):
             ) from None
         self.stride, self.padding, self.dilation = conv.stride, conv.padding, conv.dilation
         self.groups, self.padding_mode = groups, padding_mode
-        self._margins = tuple(conv._reversed_padding_repeated_twice)
+        self._margins = _margins(conv)
 
     def extra_repr(self) -> str:
         text = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
@@ -62,6 +62,15 @@ class ConvGeometry(nn.Module):
         if self.padding_mode == "zeros":
             return x, self.padding
         return F.pad(x, self._margins, mode=self.padding_mode), 0
+
+
+def _margins(conv: nn.Conv2d) -> tuple[int, ...]:
+    """The padding on the left, right, top and bottom."""
+    if conv.padding == "same":
+        totals = [spacing * (size - 1) for spacing, size in zip(conv.dilation, conv.kernel_size, strict=True)]
+    else:
+        totals = [0, 0] if isinstance(conv.padding, str) else [2 * padding for padding in conv.padding]
+    return tuple(margin for total in reversed(totals) for margin in (total // 2, total - total // 2))
 
 
 def conv_arguments(layer: nn.Conv2d | ConvGeometry) -> dict[str, Any]:

@@ -2,35 +2,53 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError
+from steadyframe.steerable import stored
 from steadyframe.steerable.aperture import ApertureBank
-from steadyframe.steerable.arguments import as_kernel_size, check_choice, check_count, check_order
+from steadyframe.steerable.arguments import as_square_kernel, check_choice, check_count, check_order
 from steadyframe.steerable.atoms import steerable_sigma
 from steadyframe.steerable.conv_geometry import ConvGeometry, Size
 from steadyframe.steerable.frames import Frame
-from steadyframe.steerable.fused import can_fuse, fused_layer
+from steadyframe.steerable.fused.autograd import can_fuse
+from steadyframe.steerable.fused.layer import fused_layer
 from steadyframe.steerable.groups import GROUP_PARAMETERS
 from steadyframe.steerable.harmonics import HarmonicBasis
-from steadyframe.steerable.maps import Field, at_least_float32, combine
+from steadyframe.steerable.maps import Field, at_least_float32, combine, mix
 from steadyframe.steerable.polynomials import exponents
-from steadyframe.steerable.pose import Pose, PoseCoordinates, soft_direction
-from steadyframe.steerable.pose_networks import CustomPoseNetwork, EquivariantPoseNetwork, PixelwiseNetwork
+from steadyframe.steerable.pose import Pose, PoseCoordinates, PoseScale, check_pose, soft_direction
+from steadyframe.steerable.pose_networks import (
+    BuiltInNetwork,
+    CustomPoseNetwork,
+    EquivariantPoseNetwork,
+    PixelwiseNetwork,
+    Widths,
+    in_own_units,
+)
 from steadyframe.steerable.steering import mix_then_steer, steer_then_mix, steering_terms
 
 # Stored weights were trained against these, so they can never change.
 _MAX_LOG_SCALE = math.log(2)
 _MAX_STRETCH = math.sinh(math.log(2)) / math.sqrt(2)
 
+_POSE_SCALES = {
+    # A free vector starts at length 1 wherever it is, and an equivariant one is as short as the image is flat.
+    PixelwiseNetwork: PoseScale(relative=1.0, softness=0.02, flat=0.0),
+    EquivariantPoseNetwork: PoseScale(relative=1.0, softness=1.0, flat=1.0),
+}
+_OWN_NETWORK_SCALE = PoseScale(relative=0.0, softness=0.02, flat=0.0)
+_LEAST_HIDDEN = 2  # for each group: a direction has two coordinates
+
 
 class DynamicSteerableConv2d(ConvGeometry):
     """A convolution whose filters keep one appearance, and take a pose of their own at every pixel.
 
-        y_o(p) = bias_o + sum_c weight[o, c] @ A(pose(p)) @ r_c(p)
+        y_o(p) = bias_o + sum_c (centre[o, c] x_c(p) + weight[o, c] @ A(pose(p)) @ r_c(p))
 
     r_c(p) holds channel c's responses to the Gauss-Hermite atoms, a small network predicts the pose from them, and
     A is the group's `steering_matrix`. The taps are steered exactly. The responses to a turned image are not, since
@@ -38,7 +56,7 @@ class DynamicSteerableConv2d(ConvGeometry):
     at 7x7 (RMS, for the second-order atoms).
 
     The positional arguments are those of `nn.Conv2d`. The kernel is square and odd, and `padding=None` keeps the
-    size, divided by the stride.
+    size, divided by the stride. With `groups`, each group has a pose network that sees its own channels alone.
 
     Args:
         order: The highest total degree of the atoms, below `kernel_size`. Order 1 sees edges, and 2 ridges as well.
@@ -56,12 +74,17 @@ class DynamicSteerableConv2d(ConvGeometry):
             of `in_channels` responses for each circular harmonic, and returns one block of P maps for each of the
             direction's x and y, the scale, two of stretch, and the aperture, as far as the layer has them.
             The direction may have any length, and the others pass through tanh.
-        pose_sharing: One pose for each output map ("per-output"), each input channel ("per-input"), or all ("shared").
-        hidden_channels: The width of the built-in pose networks.
+        pose_sharing: One pose for each output map ("per-output"), each input channel ("per-input"), or each group
+            ("shared"; your own network then gives one for all groups).
+        hidden_channels: The width of the built-in pose networks. Groups divide it among them, down to 2 each.
+        centre: Whether to add a 1x1 convolution, which starts at zero. The atoms are all smooth, so without it the
+            layer cannot pass a pixel through. It is the same in every pose.
 
     Attributes:
         weight: The canonical filters, (out_channels, in_channels / groups, n), as coefficients of `atoms`.
         atoms: The frame (n, k, k). It is in the `state_dict`, so a checkpoint brings its own taps.
+        centre: The weights on the centre pixel, (out_channels, in_channels / groups).
+        pose_scale: The three numbers of a `PoseScale`, also in the `state_dict`.
 
     >>> layer = DynamicSteerableConv2d(1, 4, 5, pose="equivariant")
     >>> x = torch.rand(2, 1, 20, 30)
@@ -73,6 +96,8 @@ class DynamicSteerableConv2d(ConvGeometry):
 
     atoms: Tensor
     aperture_atoms: Tensor | None
+    pose_scale: Tensor
+    _version = stored.VERSION
 
     def __init__(
         self,
@@ -96,31 +121,32 @@ class DynamicSteerableConv2d(ConvGeometry):
         pose: str | nn.Module | Callable[[int, int], nn.Module] = "free",
         pose_sharing: str = "per-output",
         hidden_channels: int = 16,
+        centre: bool = True,
     ) -> None:
-        size, spacing = _square_kernel(kernel_size, dilation)
+        size, spacing = as_square_kernel(kernel_size, dilation)
         padding = spacing * (size // 2) if padding is None else padding
         super().__init__(in_channels, out_channels, kernel_size, stride, padding, dilation, groups, padding_mode)
         check_order(order, self.kernel_size, least=1, most=size - 1)
         check_choice("group", group, GROUP_PARAMETERS)
-        poses = {"per-output": out_channels, "per-input": in_channels, "shared": 1}
-        check_choice("pose_sharing", pose_sharing, poses)
+        check_choice("pose_sharing", pose_sharing, ("per-output", "per-input", "shared"))
         check_count("hidden_channels", hidden_channels, least=1)
         if aperture is not None and not (isinstance(aperture, Sequence) and len(aperture) == 2):
             raise SteadyframeError(f"aperture must be None or a range such as (0.7, 1.4), got {aperture!r}.")
 
         self.order, self.group, self.aperture, self.pose_sharing = order, group, aperture, pose_sharing
         self.sigma = steerable_sigma(size) if sigma is None else sigma
-        self._poses = poses[pose_sharing]
-        self._fusable = (group, aperture, pose_sharing) == ("rotation", None, "per-output")
+        self.hidden_channels = hidden_channels
         self._basis = HarmonicBasis(order)
         self._bank = None if aperture is None else ApertureBank(*aperture, aperture_samples)
 
         shape = (len(exponents(order)), size, size)
         self.register_buffer("atoms", torch.empty(shape, device=device, dtype=dtype))
         self.register_buffer("aperture_atoms", self.atoms.new_empty(aperture_samples, *shape) if aperture else None)
+        self.register_buffer("pose_scale", self.atoms.new_empty(len(PoseScale._fields)))
         self.weight = nn.Parameter(self.atoms.new_empty(out_channels, in_channels // groups, len(self.atoms)))
         self.bias = nn.Parameter(self.atoms.new_empty(out_channels)) if bias else None
-        self.pose_network = self._build_pose_network(pose, hidden_channels)
+        self.centre = nn.Parameter(self.atoms.new_empty(self.weight.shape[:2])) if centre else None
+        self.pose_network = self._build_pose_network(pose, groups, self.atoms.device)
         self.reset_parameters()
 
     @torch.no_grad()
@@ -134,7 +160,11 @@ class DynamicSteerableConv2d(ConvGeometry):
         self.weight.uniform_(-bound, bound).div_(atoms.norm(dim=(1, 2)).to(self.weight))
         if self.bias is not None:
             self.bias.uniform_(-bound, bound)
-        if isinstance(self.pose_network, (PixelwiseNetwork, EquivariantPoseNetwork)):
+        if self.centre is not None:
+            self.centre.zero_()
+        scale = _POSE_SCALES.get(type(self.pose_network), _OWN_NETWORK_SCALE)
+        self.pose_scale.copy_(self.pose_scale.new_tensor(scale))
+        if isinstance(self.pose_network, BuiltInNetwork):
             self.pose_network.reset_parameters()
 
     def forward(self, x: Tensor, pose: Pose | None = None) -> Tensor:
@@ -142,20 +172,24 @@ class DynamicSteerableConv2d(ConvGeometry):
         self._check_input(x)
         if x.ndim == 3:
             return self.forward(x[None], pose)[0]
-        network = self.pose_network
-        if pose is None and self._fusable and type(network) is PixelwiseNetwork and can_fuse(x):
+        if pose is None and (network := self._fusable_network()) and can_fuse([x, *self.parameters(), *self.buffers()]):
             return self._forward_fused(x, network)
 
         pixels = _channels_last(x)
         banks = [self.atoms] if self.aperture_atoms is None else self.aperture_atoms.unbind()
         responses = [self._respond(pixels, atoms) for atoms in banks]
         if pose is not None:
-            self._check_pose(pose)
-            coordinates = PoseCoordinates.from_pose(pose, responses[0][0], self._poses)
+            check_pose(pose, self.group, self.aperture)
+            coordinates = PoseCoordinates.from_pose(pose, responses[0][0], self._poses_for(self.groups))
         else:
             coordinates = self._predict(responses[0] if self._bank is None else self._respond(pixels, self.atoms))
+        if self.pose_sharing == "shared" and self.groups > 1:
+            coordinates = coordinates.repeated(self.in_channels // self.groups)
 
-        y = self._steer_and_mix(responses, coordinates)
+        unposed: Tensor | None = self.bias
+        if self.centre is not None:
+            unposed = mix([self._centres(pixels).permute(0, 2, 3, 1)], [self.centre], self.bias)
+        y = self._steer_and_mix(responses, coordinates, unposed)
         # The round trip through rows is free, and makes the backward pass put its gradient channels-last at once.
         y = y.flatten(0, 2).view(y.shape).permute(0, 3, 1, 2)
         return y.contiguous() if x.is_contiguous() else y
@@ -172,58 +206,73 @@ class DynamicSteerableConv2d(ConvGeometry):
     def extra_repr(self) -> str:
         names = ("order", "sigma", "group", "aperture", "pose_sharing")
         options = [f"{name}={getattr(self, name)!r}" for name in names if getattr(self, name) is not None]
-        return ", ".join([super().extra_repr(), *options])
+        return ", ".join([super().extra_repr(), *options, *["centre=False"] * (self.centre is None)])
 
-    def _build_pose_network(self, pose: str | Callable[..., nn.Module], hidden: int) -> nn.Module | None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        stored.migrate_pickled(self)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any) -> None:
+        stored.migrate(state, prefix, metadata.get("version"), has_centre=self.centre is not None)
+        network, across = self.pose_network, stored.reads_across_groups(state, prefix)
+        if isinstance(network, BuiltInNetwork) and across is not None and across != (network.groups == 1):
+            kind = "free" if isinstance(network, PixelwiseNetwork) else "equivariant"
+            stored.reshape_like(network, self._build_pose_network(kind, 1 if across else self.groups, "meta"))
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+
+    def _poses_for(self, groups: int) -> int:
+        return {"per-output": self.out_channels, "per-input": self.in_channels, "shared": groups}[self.pose_sharing]
+
+    def _build_pose_network(self, pose: str | Callable[..., nn.Module], groups: int, device: Any) -> Any:
         scalars = len(GROUP_PARAMETERS[self.group]) - 1 + (self._bank is not None)
         if callable(pose):
-            channels = (len(self.atoms) * self.in_channels, (2 + scalars) * self._poses)
-            return CustomPoseNetwork(pose if isinstance(pose, nn.Module) else pose(*channels), 2 + scalars, self._poses)
+            poses = self._poses_for(1)
+            channels = (len(self.atoms) * self.in_channels, (2 + scalars) * poses)
+            return CustomPoseNetwork(pose if isinstance(pose, nn.Module) else pose(*channels), 2 + scalars, poses)
         check_choice("pose", pose, ("free", "equivariant", "supplied"))
-        where = {"device": self.atoms.device, "dtype": self.atoms.dtype}
+        hidden = min(self.hidden_channels, max(self.hidden_channels // groups, _LEAST_HIDDEN))
+        widths = Widths(self.in_channels // groups, hidden, self._poses_for(groups) // groups, groups)
+        where = {"device": device, "dtype": self.atoms.dtype}
         if pose == "free":
-            upright = [1.0, 0.0] + [0.0] * scalars
-            return PixelwiseNetwork(len(self.atoms), self.in_channels, hidden, upright, self._poses, **where)
-        if pose == "equivariant":
-            return EquivariantPoseNetwork(self._basis, self.in_channels, hidden, scalars, self._poses, **where)
-        return None
+            return PixelwiseNetwork(len(self.atoms), [1.0, 0.0] + [0.0] * scalars, widths, **where)
+        return EquivariantPoseNetwork(self._basis, scalars, widths, **where) if pose == "equivariant" else None
 
-    def _check_pose(self, pose: Pose) -> None:
-        if not isinstance(pose, Pose):
-            raise SteadyframeError(f"pose must be a Pose, such as Pose(angle_rad=angles), got {type(pose).__name__}.")
-        stretches = (self.group == "general-linear", "group='general-linear'")
-        for name, (supported, needs) in {
-            "scale": (self.group != "rotation", "group='rotation-scale' or 'general-linear'"),
-            "stretch": stretches,
-            "stretch_angle_rad": stretches,
-            "aperture": (self._bank is not None, "an aperture range"),
-        }.items():
-            value = getattr(pose, name)
-            if value is not None and not supported:
-                raise SteadyframeError(
-                    f"pose.{name} needs a layer with {needs}. "
-                    f"This one has group={self.group!r} and aperture={self.aperture}."
-                )
-            if name != "stretch_angle_rad" and isinstance(value, (int, float)) and value <= 0:
-                raise SteadyframeError(f"pose.{name} is a factor and must be above 0, got {value}.")
+    def _fusable_network(self) -> BuiltInNetwork | None:
+        network = self.pose_network
+        built_in = type(network) is PixelwiseNetwork or (type(network) is EquivariantPoseNetwork and self.order == 2)
+        plain = (self.group, self.aperture, self.pose_sharing) == ("rotation", None, "per-output")
+        return network if plain and built_in and network.groups == self.groups else None
 
-    def _forward_fused(self, x: Tensor, network: PixelwiseNetwork) -> Tensor:
-        padded, _ = self._pad(x)
-        columns, _, rows, _ = self._margins if self.padding_mode == "zeros" else (0, 0, 0, 0)
-        geometry = (*self.stride, rows, columns, self.dilation[0])
-        y = fused_layer(padded, self._kernels(self.atoms), self._weights(), self.bias, network, self._basis, geometry)
-        return y if x.is_contiguous() else _channels_last(y)
+    def _forward_fused(self, x: Tensor, network: BuiltInNetwork) -> Tensor:
+        return fused_layer(
+            self._pad(x)[0],
+            basis=self._basis,
+            atoms=self.atoms,
+            weight=self.weight,
+            centre=self.centre,
+            bias=self.bias,
+            network=network,
+            pose_scale=self.pose_scale,
+            stride=self.stride,
+            padding=self._margins[2::-2] if self.padding_mode == "zeros" else (0, 0),
+            dilation=self.dilation,
+        )
 
     def _kernels(self, atoms: Tensor) -> list[Tensor]:
         """One depthwise kernel for each harmonic. Separate convolutions are faster than one with six outputs."""
         return [atom.repeat(self.in_channels, 1, 1, 1) for atom in combine(self._basis.from_cartesian, atoms.unbind())]
 
     def _weights(self) -> list[Tensor]:
-        """One (out_channels, in_channels) matrix for each harmonic."""
-        weights = list(self.weight.unbind(-1))
-        if self.groups > 1:
-            weights = [torch.block_diag(*weight.chunk(self.groups)) for weight in weights]
-        return combine(self._basis.dual, weights)
+        """One (out_channels, in_channels / groups) matrix for each harmonic."""
+        return combine(self._basis.dual, self.weight.unbind(-1))
+
+    def _centres(self, x: Tensor) -> Tensor:
+        """The pixel in the middle of each window."""
+        reach = self.dilation[0] * (self.kernel_size[0] // 2)
+        if any(margin != reach for margin in self._margins):
+            x = F.pad(x, self._margins, "constant" if self.padding_mode == "zeros" else self.padding_mode)
+            x = x[..., reach:-reach, reach:-reach]
+        return x if self.stride == (1, 1) else x[..., :: self.stride[0], :: self.stride[1]]
 
     def _respond(self, x: Tensor, atoms: Tensor) -> list[Tensor]:
         x, padding = self._pad(x)
@@ -235,11 +284,15 @@ class DynamicSteerableConv2d(ConvGeometry):
     def _predict(self, responses: list[Tensor]) -> PoseCoordinates:
         if self.pose_network is None:
             raise SteadyframeError("A layer with pose='supplied' predicts no pose. Call it as layer(x, Pose(...)).")
-        raw = [at_least_float32(values) for values in self.pose_network(responses)]
-        direction = soft_direction(Field(raw.pop(0), raw.pop(0)))
+        network, (relative, softness, flat) = self.pose_network, at_least_float32(self.pose_scale).unbind()
+        if not isinstance(network, CustomPoseNetwork):
+            responses = in_own_units(responses, network.groups, relative)
+        found = network(responses, flat) if isinstance(network, EquivariantPoseNetwork) else network(responses)
+        raw = [at_least_float32(values) for values in found]
+        direction = soft_direction(Field(raw.pop(0), raw.pop(0)), softness)
         ridge = log_scale = stretch = log_aperture = None
         if isinstance(self.pose_network, EquivariantPoseNetwork) and self.order > 1:
-            ridge = soft_direction(Field(raw.pop(0), raw.pop(0)))
+            ridge = soft_direction(Field(raw.pop(0), raw.pop(0)), softness)
         if self.group != "rotation":
             log_scale = _MAX_LOG_SCALE * raw.pop(0).tanh()
         if self.group == "general-linear":
@@ -248,7 +301,7 @@ class DynamicSteerableConv2d(ConvGeometry):
             log_aperture = self._bank.log_aperture(raw.pop(0).tanh())
         return PoseCoordinates(direction, ridge, log_scale, stretch, log_aperture)
 
-    def _steer_and_mix(self, responses: list[list[Tensor]], pose: PoseCoordinates) -> Tensor:
+    def _steer_and_mix(self, responses: list[list[Tensor]], pose: PoseCoordinates, bias: Tensor | None) -> Tensor:
         """`responses` has one list for each aperture of the bank, or one alone."""
         weights = self._weights()
         if self.group != "rotation":
@@ -258,22 +311,11 @@ class DynamicSteerableConv2d(ConvGeometry):
         terms = steering_terms(pose, self._basis)
         apply = mix_then_steer if self.pose_sharing == "per-output" else steer_then_mix
         if self._bank is None or pose.log_aperture is None:
-            return apply(terms, responses[0], weights, self.bias)
+            return apply(terms, responses[0], weights, bias)
         shares = self._bank.shares(pose.log_aperture)
         if self.pose_sharing == "per-output":  # the shares sum to 1, so the bias comes through once
-            return _blend(shares, [apply(terms, maps, weights, self.bias) for maps in responses])
-        return apply(terms, [_blend(shares, maps) for maps in zip(*responses, strict=True)], weights, self.bias)
-
-
-def _square_kernel(kernel_size: Size, dilation: Size) -> tuple[int, int]:
-    """The size and the dilation, which must be alike on both axes for a filter to turn."""
-    height, width = as_kernel_size(kernel_size)
-    if height != width or height % 2 == 0 or height < 3:
-        raise SteadyframeError(f"kernel_size must be square, odd and at least 3 (3, 5, 7, ...), got {kernel_size!r}.")
-    spacings = set(dilation) if isinstance(dilation, Sequence) else {dilation}
-    if len(spacings) != 1:
-        raise SteadyframeError(f"dilation must be the same on both axes, got {dilation!r}.")
-    return height, spacings.pop()
+            return _blend(shares, [apply(terms, maps, weights, bias) for maps in responses])
+        return apply(terms, [_blend(shares, maps) for maps in zip(*responses, strict=True)], weights, bias)
 
 
 def _channels_last(x: Tensor) -> Tensor:

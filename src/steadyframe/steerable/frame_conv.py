@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from steadyframe.errors import SteadyframeError
 from steadyframe.steerable.conv_geometry import ConvGeometry, Size, conv_arguments
 from steadyframe.steerable.frames import Frame
+from steadyframe.steerable.read_only import ReadOnlyKernel
 
 
 class FrameConv2d(ConvGeometry):
@@ -75,7 +76,11 @@ class FrameConv2d(ConvGeometry):
 
     @property
     def weight(self) -> Tensor:
-        """The kernel in pixels, as `nn.Conv2d` holds it. It is computed on each access: writing to it does nothing."""
+        """The kernel in pixels, as `nn.Conv2d` holds it. It is computed on each access, and writing to it raises."""
+        kernel = self._kernel()
+        return kernel if torch.compiler.is_compiling() else kernel.as_subclass(ReadOnlyKernel)
+
+    def _kernel(self) -> Tensor:
         # Large coefficients cancel on a skewed frame, so autocast may round the kernel but not its terms.
         device = self.atoms.device.type
         autocasting = device != "meta" and torch.is_autocast_enabled(device)
@@ -85,7 +90,7 @@ class FrameConv2d(ConvGeometry):
     def forward(self, x: Tensor) -> Tensor:
         self._check_input(x)
         x, padding = self._pad(x)
-        return F.conv2d(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+        return F.conv2d(x, self._kernel(), self.bias, self.stride, padding, self.dilation, self.groups)
 
     @classmethod
     @torch.no_grad()
@@ -106,7 +111,7 @@ class FrameConv2d(ConvGeometry):
     def to_conv2d(self) -> nn.Conv2d:
         """A plain `nn.Conv2d` that computes the same, with parameters of its own."""
         conv = nn.Conv2d(**conv_arguments(self), device="meta")
-        conv.weight = nn.Parameter(self.weight, requires_grad=self.coefficients.requires_grad)
+        conv.weight = nn.Parameter(self._kernel(), requires_grad=self.coefficients.requires_grad)
         conv.bias = _copy(self.bias)
         return conv.train(self.training)
 
@@ -121,7 +126,7 @@ class FrameConv2d(ConvGeometry):
         if not kernel.isfinite().all():
             raise SteadyframeError("The kernel holds NaN or infinite values, which no frame can express.")
         wanted = kernel.cpu().double()
-        error = (self.weight.cpu().double() - wanted).norm()
+        error = (self._kernel().cpu().double() - wanted).norm()
         if error <= torch.finfo(kernel.dtype).eps ** 0.6 * wanted.norm():  # 7e-5 in float32
             return
         rank, taps = self._frame.rank, math.prod(self.kernel_size)

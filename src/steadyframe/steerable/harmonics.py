@@ -31,6 +31,10 @@ class Harmonic:
     def imag(self) -> int:
         return self.real + 1
 
+    @property
+    def parts(self) -> slice:
+        return slice(self.real, self.real + (2 if self.m else 1))
+
 
 class HarmonicBasis:
     """Changes of basis, as plain numbers: they suit any dtype and device, and stay out of the `state_dict`.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -44,11 +45,18 @@ class Field(NamedTuple):
 
 
 def mix(maps: Sequence[Tensor], weights: Sequence[Tensor], bias: Tensor | None = None) -> Tensor:
-    """A 1x1 convolution of the maps' concatenation, without making it. Each weight is (out, in)."""
-    total = bias
+    """A 1x1 convolution of the maps' concatenation, without making it. `bias` may be a whole map.
+
+    Each weight is (out, in / groups), so its shape tells the groups.
+    """
+    total = bias if bias is None or bias.ndim == 1 else bias.flatten(0, 2)
     for values, weight in zip(maps, weights, strict=True):
-        rows = values.flatten(0, 2)
-        total = rows @ weight.T if total is None else torch.addmm(total, rows, weight.T)
+        rows, groups = values.flatten(0, 2), values.shape[-1] // weight.shape[1]
+        if groups == 1:
+            total = rows @ weight.T if total is None else torch.addmm(total, rows, weight.T)
+        else:
+            product = F.conv2d(values.movedim(-1, 1), weight[..., None, None], groups=groups).movedim(1, -1)
+            total = product.flatten(0, 2) if total is None else product.flatten(0, 2) + total.to(product.dtype)
     assert total is not None, "mix needs at least one map"
     return total.view(*maps[0].shape[:3], weights[0].shape[0])
 

@@ -1,6 +1,6 @@
 """A filter's pose at each pixel: as people read it, and in the coordinates that the layer computes with."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -8,15 +8,15 @@ from torch import Tensor
 from steadyframe.errors import SteadyframeError
 from steadyframe.steerable.maps import Field
 
-SOFTNESS = 0.02  # stored weights were trained against this, so it can never change
+_DARKNESS = 1e-16  # keeps a black patch from being divided by zero
 
 
 class Pose(NamedTuple):
     """How the canonical filter is moved at each pixel: first stretched, then scaled, then turned.
 
     From `estimate_pose`, each field that the layer uses is a map (B, P, H, W) of the output's size and the others
-    are None. P is 1, `in_channels` or `out_channels`, as `pose_sharing` says. When you supply a pose, a field is a
-    number or a 4-D tensor that broadcasts to that shape, and None changes nothing.
+    are None. P is `groups`, `in_channels` or `out_channels`, as `pose_sharing` says. When you supply a pose, a field
+    is a number or a 4-D tensor that broadcasts to that shape, and None changes nothing.
 
     Attributes:
         angle_rad: The turn, counter-clockwise on screen.
@@ -25,7 +25,7 @@ class Pose(NamedTuple):
         stretch_angle_rad: That axis, in the canonical filter.
         aperture: The outer scale. It enlarges the whole filter, window included. Clamped to the layer's range.
         certainty: From 0 to 1. Harmonic m is multiplied by certainty^m, so at 0 the filter is its own average over
-            all angles. A predicted certainty is near 1 except where the pose network finds no direction.
+            all angles. A predicted certainty is low where the pose network finds no clear direction.
         ridge_angle_rad: A separate turn, modulo pi, for the second harmonic. `pose="equivariant"` needs one, since
             the crest of a ridge has an axis but no direction. None follows `angle_rad`.
         ridge_certainty: The factor on the second harmonic. None is certainty^2. Each higher harmonic takes the turn
@@ -40,6 +40,21 @@ class Pose(NamedTuple):
     certainty: Tensor | float | None = None
     ridge_angle_rad: Tensor | float | None = None
     ridge_certainty: Tensor | float | None = None
+
+
+class PoseScale(NamedTuple):
+    """How strong a response must be to give a direction. A layer keeps these numbers in its `state_dict`.
+
+    A direction is a vector over its length, and the shorter the vector, the more that magnifies any error in it.
+    Layer after layer, the factors multiply. So directions fade where their vectors are short.
+    """
+
+    relative: float
+    """At 1, responses are measured against their own RMS at each pixel, so no scale of input is special. At 0, not."""
+    softness: float
+    """The length of vector below which a predicted direction fades."""
+    flat: float
+    """The same, for the directions that the equivariant network works with inside."""
 
 
 class PoseCoordinates(NamedTuple):
@@ -72,6 +87,17 @@ class PoseCoordinates(NamedTuple):
         log_scale = None if pose.scale is None else read("scale", 1.0).log()
         return cls(Field.polar(certainty, angle), ridge, log_scale, stretch, read("aperture", 1.0).log())
 
+    def repeated(self, count: int) -> "PoseCoordinates":
+        """With each of several poses repeated for the `count` channels that share it."""
+
+        def repeat(values: Any) -> Any:
+            if isinstance(values, Field):
+                return Field(*map(repeat, values))
+            several = values is not None and values.ndim and values.shape[-1] > 1
+            return values[..., None].expand(*values.shape, count).flatten(-2) if several else values
+
+        return PoseCoordinates(*map(repeat, self))
+
     def to_pose(self) -> Pose:
         maps = {"angle_rad": self.direction.angle(), "certainty": self.direction.length()}
         if self.ridge is not None:
@@ -86,9 +112,34 @@ class PoseCoordinates(NamedTuple):
         return Pose(**{name: values.permute(0, 3, 1, 2).contiguous() for name, values in maps.items()})
 
 
-def soft_direction(vector: Field) -> Field:
-    """vector / |vector|, but fading smoothly to zero below `SOFTNESS`, so that it and its gradient stay finite."""
-    return vector.scaled(torch.rsqrt(vector.squared_length() + SOFTNESS**2))
+def check_pose(pose: object, group: str, aperture: tuple[float, float] | None) -> None:
+    """Refuse a supplied pose that a layer with this group and aperture cannot take."""
+    if not isinstance(pose, Pose):
+        raise SteadyframeError(f"pose must be a Pose, such as Pose(angle_rad=angles), got {type(pose).__name__}.")
+    stretches = (group == "general-linear", "group='general-linear'")
+    for name, (supported, needs) in {
+        "scale": (group != "rotation", "group='rotation-scale' or 'general-linear'"),
+        "stretch": stretches,
+        "stretch_angle_rad": stretches,
+        "aperture": (aperture is not None, "an aperture range"),
+    }.items():
+        value = getattr(pose, name)
+        if value is not None and not supported:
+            raise SteadyframeError(
+                f"pose.{name} needs a layer with {needs}. This one has group={group!r} and aperture={aperture}."
+            )
+        if name != "stretch_angle_rad" and isinstance(value, (int, float)) and value <= 0:
+            raise SteadyframeError(f"pose.{name} is a factor and must be above 0, got {value}.")
+
+
+def unit_of(energy: Tensor, relative: Tensor) -> Tensor:
+    """What responses are divided by, given their sum of squares over the atoms and its mean over the channels."""
+    return (relative * energy + (1 - relative + _DARKNESS)).sqrt()
+
+
+def soft_direction(vector: Field, softness: Tensor) -> Field:
+    """vector / |vector|, but fading smoothly to zero below `softness`, so that it and its gradient stay finite."""
+    return vector.scaled(torch.rsqrt(vector.squared_length() + softness**2))
 
 
 def _as_map(name: str, values: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -5,7 +5,7 @@ axis if it predicts one, and then the `scalars` that no rotation changes (scale,
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,20 +14,39 @@ from torch import Tensor, nn
 from steadyframe.errors import SteadyframeError
 from steadyframe.steerable.harmonics import HarmonicBasis
 from steadyframe.steerable.maps import Field, at_least_float32, mix
+from steadyframe.steerable.pose import unit_of
 
-_FLAT = 0.01  # responses weaker than this count as no structure, and their lengths are rounded off
+
+class Widths(NamedTuple):
+    """Of a pose network: those of one group, and how many groups there are."""
+
+    channels: int
+    hidden: int
+    poses: int
+    groups: int
 
 
 class PixelwiseNetwork(nn.Module):
-    """Three 1x1 layers, from maps of `channels` each to maps of `poses` each that start out near `start`."""
+    """Three 1x1 layers for each group, from `maps` maps of its channels to maps of its poses that start near `start`.
 
-    def __init__(self, maps: int, channels: int, hidden: int, start: Sequence[float], poses: int, **where: Any) -> None:
+    Weights are laid out as a grouped convolution's, so their shapes alone say how many groups and poses there are.
+    """
+
+    def __init__(self, maps: int, start: Sequence[float], widths: Widths, **where: Any) -> None:
         super().__init__()
-        self.channels, self.poses, self.start = channels, poses, tuple(start)
-        self.first = nn.Linear(maps * channels, hidden, **where)
-        self.second = nn.Linear(hidden, hidden, **where)
-        self.last = nn.Linear(hidden, len(start) * poses, **where)
+        self.start, (channels, hidden, poses, groups) = tuple(start), widths
+        self.first = nn.Linear(maps * channels, groups * hidden, **where)
+        self.second = nn.Linear(hidden, groups * hidden, **where)
+        self.last = nn.Linear(hidden, len(start) * groups * poses, **where)
         self.reset_parameters()
+
+    @property
+    def groups(self) -> int:
+        return self.second.weight.shape[0] // self.second.weight.shape[1]
+
+    @property
+    def poses(self) -> int:
+        return self.last.weight.shape[0] // len(self.start)
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
@@ -37,10 +56,10 @@ class PixelwiseNetwork(nn.Module):
             bias.fill_(value)
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
-        hidden = F.silu(mix(maps, self.first.weight.split(self.channels, dim=1), self.first.bias))
-        hidden = F.silu(self.second(hidden))
+        hidden = F.silu(mix(maps, self.first.weight.chunk(len(maps), dim=1), self.first.bias))
+        hidden = F.silu(mix([hidden], [self.second.weight], self.second.bias))
         heads = zip(self.last.weight.split(self.poses), self.last.bias.split(self.poses), strict=True)
-        return [F.linear(hidden, weight, bias) for weight, bias in heads]
+        return [mix([hidden], [weight], bias) for weight, bias in heads]
 
 
 class EquivariantPoseNetwork(nn.Module):
@@ -51,25 +70,31 @@ class EquivariantPoseNetwork(nn.Module):
     gated by a network that sees only what a turn leaves unchanged.
     """
 
-    def __init__(
-        self, basis: HarmonicBasis, channels: int, hidden: int, scalars: int, poses: int, **where: Any
-    ) -> None:
+    def __init__(self, basis: HarmonicBasis, scalars: int, widths: Widths, **where: Any) -> None:
         super().__init__()
         self.harmonics = basis.harmonics
         self.oriented = [harmonic for harmonic in basis.harmonics if harmonic.m == harmonic.degree in (1, 2)]
         gates = [1.0, 0.0, 1.0, 1.0] if len(self.oriented) == 2 else [1.0]
         invariants = len(self.harmonics) + len(self.oriented) - 1
-        self.gates = PixelwiseNetwork(invariants, channels, hidden, gates + [0.0] * scalars, poses, **where)
-        self.mixing = nn.Parameter(torch.empty(len(self.oriented), poses, channels, **where))
+        self.gates = PixelwiseNetwork(invariants, gates + [0.0] * scalars, widths, **where)
+        self.mixing = nn.Parameter(torch.empty(len(self.oriented), self.poses, widths.channels, **where))
         self.reset_parameters()
+
+    @property
+    def groups(self) -> int:
+        return self.gates.groups
+
+    @property
+    def poses(self) -> int:
+        return self.gates.poses
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
         self.gates.reset_parameters()
         self.mixing.copy_(F.normalize(torch.randn_like(self.mixing), dim=-1))
 
-    def forward(self, responses: Sequence[Tensor]) -> list[Tensor]:
-        gates = self.gates([values.to(responses[0].dtype) for values in self._invariants(responses)])
+    def forward(self, responses: Sequence[Tensor], flat: Tensor) -> list[Tensor]:
+        gates = self.gates([values.to(responses[0].dtype) for values in self._invariants(responses, flat)])
         fields = [
             _field(mix([responses[harmonic.real]], [weight]), mix([responses[harmonic.imag]], [weight]))
             for harmonic, weight in zip(self.oriented, self.mixing.unbind(), strict=True)
@@ -78,14 +103,14 @@ class EquivariantPoseNetwork(nn.Module):
             return [*fields[0].scaled(gates[0]), *gates[1:]]
         z1, z2 = fields
         # Products take z1's direction alone, so that all four fields grow alike with the contrast.
-        along = z1.scaled(1 / _soft_length(z1))
+        along = z1.scaled(1 / _soft_length(z1, flat))
         direction = _gated_sum(z1, gates[0], z2.times(along.conjugate()), gates[1])
         ridge = _gated_sum(z2, gates[2], z1.times(along), gates[3])
         return [*direction, *ridge, *gates[4:]]
 
-    def _invariants(self, responses: Sequence[Tensor]) -> list[Tensor]:
+    def _invariants(self, responses: Sequence[Tensor], flat: Tensor) -> list[Tensor]:
         invariants = [
-            _soft_length(_field(responses[harmonic.real], responses[harmonic.imag]))
+            _soft_length(_field(responses[harmonic.real], responses[harmonic.imag]), flat)
             if harmonic.m
             else responses[harmonic.real]
             for harmonic in self.harmonics
@@ -93,8 +118,11 @@ class EquivariantPoseNetwork(nn.Module):
         if len(self.oriented) == 2:
             z1, z2 = (_field(responses[harmonic.real], responses[harmonic.imag]) for harmonic in self.oriented)
             square = z1.times(z1)
-            invariants.append((z2.real * square.real + z2.imag * square.imag) / (z1.squared_length() + _FLAT**2))
+            invariants.append((z2.real * square.real + z2.imag * square.imag) / (z1.squared_length() + flat**2))
         return invariants
+
+
+BuiltInNetwork = PixelwiseNetwork | EquivariantPoseNetwork
 
 
 class CustomPoseNetwork(nn.Module):
@@ -113,12 +141,20 @@ class CustomPoseNetwork(nn.Module):
         return [values.permute(0, 2, 3, 1).contiguous() for values in raw.split(self.poses, dim=1)]
 
 
+def in_own_units(responses: Sequence[Tensor], groups: int, relative: Tensor) -> list[Tensor]:
+    """The responses over their RMS at each pixel, in each group. No turn of the image changes that."""
+    grouped = [at_least_float32(values).unflatten(-1, (groups, -1)) for values in responses]
+    squares = [values * values for values in grouped]
+    gain = 1 / unit_of(sum(squares[1:], squares[0]).mean(-1, keepdim=True), relative)
+    return [(values * gain).flatten(-2).to(responses[0].dtype) for values in grouped]
+
+
 def _field(real: Tensor, imag: Tensor) -> Field:
     return Field(at_least_float32(real), at_least_float32(imag))
 
 
-def _soft_length(field: Field) -> Tensor:
-    return (field.squared_length() + _FLAT**2).sqrt()
+def _soft_length(field: Field, flat: Tensor) -> Tensor:
+    return (field.squared_length() + flat**2).sqrt()
 
 
 def _gated_sum(first: Field, first_gate: Tensor, second: Field, second_gate: Tensor) -> Field:

@@ -1,0 +1,81 @@
+"""How the fused operator's maps lie in memory. Either way, a map's shape is (groups, pixels, channels).
+
+A matrix is (groups, outputs, inputs), and a bias (groups, 1, outputs).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.grad import conv2d_weight
+
+# Changes nothing in a 1x1 convolution, but sends it to oneDNN on one thread too, as on several. With AVX-512 that
+# can be twice as fast as a matrix product.
+_DILATION = 2
+
+
+class Interleaved:
+    """Each pixel's channels side by side, which convolutions are fastest on. For one group."""
+
+    groups = 1
+
+    def from_images(self, images: Tensor) -> Tensor:
+        return images.movedim(1, -1).flatten(0, 2).contiguous()[None]
+
+    def to_images(self, maps: Tensor, size: Sequence[int]) -> Tensor:
+        return maps[0].unflatten(0, (-1, *size)).movedim(-1, 1)
+
+    to_planes = to_images
+
+    def from_planes(self, planes: Tensor, channels: int) -> Tensor:
+        return self.from_images(planes)
+
+    def join(self, maps: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(maps), dim=-1)
+
+    def mix(self, maps: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+        flat_bias = None if bias is None else bias.flatten()
+        return self.from_images(F.conv2d(self._row(maps), matrix[0, ..., None, None], flat_bias, dilation=_DILATION))
+
+    def matrix_gradient(self, gradient: Tensor, maps: Tensor) -> Tensor:
+        shape = (gradient.shape[-1], maps.shape[-1], 1, 1)
+        found = conv2d_weight(self._row(maps), shape, self._row(gradient), dilation=_DILATION)
+        return found[None, ..., 0, 0]
+
+    def _row(self, maps: Tensor) -> Tensor:
+        return self.to_images(maps, (1, maps.shape[1]))
+
+
+@dataclass(frozen=True)
+class Planar:
+    """Each channel's pixels side by side, which stays fast however few channels a group has."""
+
+    groups: int
+
+    def from_images(self, images: Tensor) -> Tensor:
+        return images.transpose(0, 1).flatten(1).unflatten(0, (self.groups, -1)).contiguous().mT
+
+    def to_images(self, maps: Tensor, size: Sequence[int]) -> Tensor:
+        return maps.mT.flatten(0, 1).unflatten(1, (-1, *size)).transpose(0, 1)
+
+    def to_planes(self, maps: Tensor, size: Sequence[int]) -> Tensor:
+        """As the channels of one image, so that a depthwise convolution keeps the layout."""
+        return maps.mT.reshape(1, -1, *size)
+
+    def from_planes(self, planes: Tensor, channels: int) -> Tensor:
+        return planes.reshape(self.groups, channels, -1).mT
+
+    def join(self, maps: Sequence[Tensor]) -> Tensor:
+        return torch.cat([values.mT for values in maps], dim=1).mT
+
+    def mix(self, maps: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+        product = (matrix @ maps.mT).mT
+        return product if bias is None else product.add_(bias)
+
+    def matrix_gradient(self, gradient: Tensor, maps: Tensor) -> Tensor:
+        return gradient.mT @ maps
+
+
+Layout = Interleaved | Planar
