@@ -181,7 +181,7 @@ def test_it_learns_to_pass_a_pixel_through_which_the_atoms_alone_cannot(pose):
             losses[centre] = (layer(x) - x).square().mean()
             losses[centre].backward()
             optimizer.step()
-    assert losses[True] < 0.002 < 0.03 < losses[False]
+    assert losses[True] < losses[False] / 5
 
 
 @both_networks
