@@ -4,9 +4,10 @@ import importlib.util
 import re
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 _naming_flags = threading.Event()
 
@@ -63,6 +64,22 @@ def require(condition: bool, what: str, value: object, allowed: str) -> None:
 
 def warn(message: str) -> None:
     warnings.warn(message, SteadyframeWarning, stacklevel=2)
+
+
+@contextmanager
+def warnings_sent_to(receive: Callable[[str], object]) -> Iterator[None]:
+    """Inside, on every thread, `receive` gets steadyframe's own warnings. Other libraries' show as usual."""
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
+        if issubclass(category, SteadyframeWarning):
+            receive(str(message))
+        else:
+            show_other(message, category, *rest, **more)
+
+    with warnings.catch_warnings(action="always", category=SteadyframeWarning):
+        warnings.showwarning = show
+        yield
 
 
 @contextmanager

@@ -1,13 +1,13 @@
 """What the user sees: results on standard output; progress, warnings and errors on standard error."""
 
 import dataclasses
+import functools
 import json
 import math
 import os
 import re
 import signal
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from datetime import timedelta
@@ -15,7 +15,7 @@ from typing import Any
 
 import typer
 
-from steadyframe.errors import SteadyframeError, SteadyframeWarning, memory_advice, naming_flags
+from steadyframe.errors import SteadyframeError, memory_advice, naming_flags, warnings_sent_to
 from steadyframe.progress import OnProgress, Progress
 
 _SECONDS_BETWEEN_LINES = 10
@@ -48,22 +48,12 @@ def working(where: Callable[[], str] = lambda: "cpu", *, resumable: bool = False
 
     `where` names the device. It is asked late, so that it need not import torch before the options are checked.
     """
-    said: set[str] = set()
-    show_other = warnings.showwarning
-
-    def show_warning(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
-        if not issubclass(category, SteadyframeWarning):
-            show_other(message, category, *rest, **more)
-        elif str(message) not in said:
-            said.add(str(message))
-            say(f"warning: {message}")
-
+    say_once = functools.cache(lambda message: say(f"warning: {message}"))
     try:
         with ExitStack() as stack:
             stack.enter_context(naming_flags())
             stack.enter_context(memory_advice("Use smaller frames, or close other programs."))
-            stack.enter_context(warnings.catch_warnings(action="always", category=SteadyframeWarning))
-            warnings.showwarning = show_warning
+            stack.enter_context(warnings_sent_to(say_once))
             stack.enter_context(redirect_stdout(sys.stderr))  # a model that prints must not spoil --json
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
             yield _Meter(stack, where)

@@ -1,5 +1,6 @@
 """A user's network behind one contract."""
 
+import hashlib
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -123,6 +124,14 @@ def luma(image: Tensor) -> Tensor:
 
 def device_of(network: nn.Module) -> torch.device:
     return next((t.device for t in itertools.chain(network.parameters(), network.buffers())), torch.device("cpu"))
+
+
+def fingerprint_weights(*models: nn.Module) -> str:
+    """The same on any device. Checkpoints and renders store it, so it must not change."""
+    digest = hashlib.sha256()
+    for name, weight in itertools.chain.from_iterable(model.named_parameters() for model in models):
+        digest.update(name.encode() + weight.detach().cpu().float().numpy().tobytes())
+    return digest.hexdigest()
 
 
 def set_training(network: nn.Module, mode: bool) -> None:

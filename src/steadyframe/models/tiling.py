@@ -20,7 +20,6 @@ class Tiled:
     """Each tile is `tile` pixels square, and the model sees as much more around it as it can reach."""
 
     def __init__(self, model: Model, tile: int, device: torch.device) -> None:
-        require(tile >= 32, "tile", tile, "32 or more")
         is_fixed = model.geometry.fixed_output
         require(not is_fixed, "tile", tile, "left out for a model of a fixed size, which sees each frame whole")
         self._model = model

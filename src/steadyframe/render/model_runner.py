@@ -1,6 +1,5 @@
 """Run one or two models over stretches of a clip, here or on a worker."""
 
-import hashlib
 import itertools
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import asdict
@@ -17,6 +16,7 @@ from steadyframe.kinds.kind import Kind
 from steadyframe.media.clip import Source
 from steadyframe.media.frame import ClipFrame
 from steadyframe.media.times import clock
+from steadyframe.models.model import fingerprint_weights
 from steadyframe.models.placement import local_device
 from steadyframe.models.portable import rebuilder
 from steadyframe.models.tiling import Tiled
@@ -66,11 +66,8 @@ class ModelRunner:
                     yield frame, outputs
 
     def settings(self) -> dict[str, object]:
-        digest = hashlib.sha256()
-        for name, value in itertools.chain.from_iterable(model.named_parameters() for model in self.models):
-            digest.update(name.encode() + value.detach().cpu().float().numpy().tobytes())
-        conventions = asdict(self.models[0].conventions)
-        return {"model": digest.hexdigest(), "compare": len(self.models) > 1, "tile": self._tile, **conventions}
+        weights, conventions = fingerprint_weights(*self.models), asdict(self.models[0].conventions)
+        return {"model": weights, "compare": len(self.models) > 1, "tile": self._tile, **conventions}
 
     def sample(self) -> list[float]:
         """A few outputs for one fixed picture. Empty if the models do not give the same twice."""

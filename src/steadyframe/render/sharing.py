@@ -6,13 +6,11 @@ import math
 import secrets
 import threading
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from steadyframe.cluster import Cluster, shipped
-from steadyframe.errors import SteadyframeError, SteadyframeWarning, import_extra, option, warn
+from steadyframe.errors import SteadyframeError, import_extra, option, warn, warnings_sent_to
 from steadyframe.render.segments import MOST_FRAMES, SegmentMaker
 
 _MOST_SHARES_EACH = 8
@@ -68,18 +66,13 @@ def shares(missing: list[range], workers: int, warm_up: int) -> list[range]:
 
 def _render(make: SegmentMaker, stretch: range) -> None:
     """On a worker. One that takes over from a dead one finds that one's segments, and goes on from them."""
-    with _ONE_AT_A_TIME, warnings.catch_warnings(action="always", category=SteadyframeWarning):
-        show_other = warnings.showwarning
 
-        def pass_on(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
-            if not issubclass(category, SteadyframeWarning):
-                show_other(message, category, *rest, **more)
-                return
-            note = make.drafts / secrets.token_hex(4)
-            note.write_text(json.dumps(str(message)))
-            note.rename(note.with_suffix(".warning"))
+    def pass_on(message: str) -> None:
+        note = make.drafts / secrets.token_hex(4)
+        note.write_text(json.dumps(message))
+        note.rename(note.with_suffix(".warning"))
 
-        warnings.showwarning = pass_on
+    with _ONE_AT_A_TIME, warnings_sent_to(pass_on):
         for gap in make.work.missing(stretch):
             make(gap, lambda: None)
 

@@ -1,6 +1,5 @@
 """Whether a checkpoint or a folder of results belongs to this job, whichever release stored it."""
 
-import hashlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.sources import spread
 from steadyframe.media.stills import read_still
-from steadyframe.models.model import Model
+from steadyframe.models.model import Model, fingerprint_weights
 from steadyframe.storage import fingerprint_files
 from steadyframe.training.data import Data
 from steadyframe.training.settings import Settings
@@ -23,14 +22,11 @@ _LEFT_TO_THE_PLAN = ("keep_style", "crop_px", "batch")
 
 def identity_of(model: nn.Module, data: Data, degrade: ImageFunction | None, settings: Settings) -> Identity:
     """All that a run's result depends on."""
-    weights = hashlib.sha256()
-    for name, weight in model.named_parameters():
-        weights.update(name.encode() + weight.detach().cpu().float().numpy().tobytes())
     return {
         **asdict(settings),
         **(asdict(model.conventions) if isinstance(model, Model) else {}),
         "degrade": degrade and getattr(degrade, "__name__", type(degrade).__name__),
-        "model": weights.hexdigest(),
+        "model": fingerprint_weights(model),
         "images": data.fingerprint(),
     }
 
