@@ -99,6 +99,16 @@ class Model(nn.Module):
             self.network = with_graphs_on(self.network, device)
         return super().to(*args, **kwargs)
 
+    # torch's own forms of these three go around `to`, and would leave a graph on its old device.
+    def cpu(self) -> "Model":
+        return self.to("cpu")
+
+    def cuda(self, device: int | torch.device | None = None) -> "Model":
+        return self.to(_numbered("cuda", device))
+
+    def xpu(self, device: int | torch.device | None = None) -> "Model":
+        return self.to(_numbered("xpu", device))
+
     def train(self, mode: bool = True) -> "Model":
         self.training = mode
         set_training(self.network, mode)
@@ -152,6 +162,10 @@ def evaluating(network: nn.Module) -> Iterator[None]:
         set_training(network, modes[0][1])
         for layer, mode in modes:
             layer.training = mode
+
+
+def _numbered(kind: str, device: int | torch.device | None) -> torch.device:
+    return torch.device(kind, device) if isinstance(device, int) else torch.device(device or kind)
 
 
 def _stated_size(network: nn.Module) -> Size | None:
