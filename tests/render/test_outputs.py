@@ -38,11 +38,15 @@ def test_a_file_that_takes_the_outputs_name_stays_and_so_does_the_render(clip, t
 
 
 def test_two_renders_cannot_claim_one_output(clip, tmp_path):
+    refusals = []
+
     def render_again(_):
-        with pytest.raises(sf.SteadyframeError, match="Another render is writing"):
+        with pytest.raises(sf.SteadyframeError) as refusal:
             sf.run(Gain(), clip, tmp_path / "out.mp4", force=True)
+        refusals.append(refusal)
 
     assert sf.run(Gain(), clip, tmp_path / "out.mp4", end=0.08, on_progress=render_again).frames == 2
+    assert refusals[0].match("Another render is writing")
     assert names_in(tmp_path) == ["out.mp4"]
 
 

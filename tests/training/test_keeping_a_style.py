@@ -64,6 +64,7 @@ def test_keep_style_refuses_what_it_cannot_serve(photos):
 @pytest.mark.parametrize(("flags", "keeps"), [([], True), (["--no-keep-style"], False), (["--keep-style"], True)])
 def test_a_dry_run_says_whether_the_style_is_kept(aliasing, photos, tmp_path, flags, keeps):
     finished = steadyframe("stabilize", *aliasing, photos, "-o", tmp_path / "out.pth", "--dry-run", *flags)
+    assert finished.code == 0
     assert ("keeping its style" in finished.out) == keeps
 
 

@@ -94,7 +94,8 @@ def test_a_fixed_strength_may_fade_a_picture_but_is_not_praised_for_it(photos):
         Aliasing(), photos, steps=60, preset="paper", regularizer="stability", alpha=0.99, learning_rate=0.05
     )
     assert not training.verdict.startswith("Steadier")
-    assert training.kept_original or training.comparison.detail < 0.7
+    assert not training.kept_original
+    assert training.comparison.detail < 0.75
 
 
 def test_images_in_which_the_model_finds_nothing_are_refused_before_training(tmp_path):

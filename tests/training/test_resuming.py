@@ -1,10 +1,12 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -99,6 +101,24 @@ def test_two_processes_train_one_model_from_a_windows_launcher_in_a_slurm_job(co
     one, two = (torch.load(tmp_path / name)["tone.weight"] for name in ("one.pth", "two.pth"))
     assert not torch.equal(one, two), "the second process's batches must count"
     assert not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_two_tasks_that_srun_started_train_one_model(command, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        slurm = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "SLURM_NODEID": "0"}
+    slurm |= dict.fromkeys(["SLURM_NTASKS", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS_PER_NODE"], "2")
+    options = ["--steps", 3, "--alpha", 0.9, "--learning-rate", 0.01, "--device", "cpu"]
+    arguments = command_line(*command, tmp_path / "two.pth", *options, "--devices", 2)
+
+    def task(rank):
+        environment = os.environ | slurm | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank}
+        return subprocess.run(arguments, env=environment, stdout=subprocess.PIPE, text=True, check=True, timeout=300)
+
+    with ThreadPoolExecutor(2) as pool:
+        assert ["Wrote" in finished.stdout for finished in pool.map(task, "01")] == [True, False]
+    steadyframe(*command, tmp_path / "one.pth", *options)
+    one, two = (torch.load(tmp_path / name)["tone.weight"] for name in ("one.pth", "two.pth"))
+    assert not torch.equal(one, two), "the second task's batches must count"
 
 
 def test_tasks_that_srun_started_must_match_the_devices(command, tmp_path, monkeypatch):
