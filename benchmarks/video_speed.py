@@ -15,6 +15,8 @@ from steadyframe.cli import options
 from steadyframe.image.tensors import to_batch
 from steadyframe.media.clips import open_clip
 from steadyframe.media.encoding import CODECS
+from steadyframe.models.model import device_of
+from steadyframe.models.placement import choose_device
 from steadyframe.models.working_copy import zero_negligible_weights
 
 H264 = {**CODECS["h264"].options, "crf": str(CODECS["h264"].quality)}
@@ -29,12 +31,13 @@ def main(
     range_: options.Range = "0..1",
     bgr: options.Bgr = False,
     output: options.OutputKey = None,
+    device: options.Device = None,
 ) -> None:
     network = options.ModelOptions(model, weights, range_, None, bgr, output).load()
     zero_negligible_weights(network)  # the baseline gets this too, or subnormal weights would decide the result
     with tempfile.TemporaryDirectory() as scratch:
         time_deflicker(video, Path(scratch), rounds)
-        time_run(network, video, Path(scratch), model_frames, rounds)
+        time_run(network.to(choose_device(device)), video, Path(scratch), model_frames, rounds)
 
 
 def time_deflicker(video: Path, scratch: Path, rounds: int) -> None:
@@ -52,11 +55,11 @@ def time_deflicker(video: Path, scratch: Path, rounds: int) -> None:
 def time_run(network: torch.nn.Module, video: Path, scratch: Path, count: int, rounds: int) -> None:
     short, out = scratch / "short.mp4", scratch / "out.mp4"
     ffmpeg("-i", video, "-frames:v", count, short)
-    frame = to_batch([next(open_clip(short).frames()).pixels])
+    frame, device = to_batch([next(open_clip(short).frames()).pixels]), device_of(network)
     candidates = {
         "codecs": lambda: transcode([short], out),
-        "model": torch.no_grad()(lambda: [network(frame).shape for _ in range(count)]),
-        "run": lambda: sf.run(network, short, out, device="cpu", force=True),
+        "model": torch.no_grad()(lambda: [network(frame.to(device)).cpu().shape for _ in range(count)]),
+        "run": lambda: sf.run(network, short, out, device=device, force=True),
     }
     codecs, alone, ours = median_seconds(candidates, rounds).values()
     print(f"{count} frames: the model {alone:.1f} s, the codecs {codecs:.1f} s")
