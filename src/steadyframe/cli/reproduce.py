@@ -5,12 +5,17 @@ from typer import Argument, Option
 
 from steadyframe.cli import options, terminal
 
+_EXPERIMENTS = (
+    "From the papers: colorization, hdr, cifar, edges or gestures. "
+    "Steerable against plain layers: digits, membranes, denoising or zoom."
+)
+
 
 def reproduce(
-    experiment: Annotated[str, Argument(help="colorization, hdr, cifar, edges or gestures.")],
+    experiment: Annotated[str, Argument(help=_EXPERIMENTS)],
     out: options.ResultsOut,
     scale: Annotated[str, Option(help="smoke (seconds), small (minutes on two cores) or paper.")] = "small",
-    data: Annotated[Path | None, Option(help="The data's folder. All but cifar can do without.")] = None,
+    data: Annotated[Path | None, Option(help="The data. cifar, digits, membranes and zoom need it.")] = None,
     seeds: Annotated[int | None, Option(help="Trainings of each kind. By default, the scale's own.")] = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -18,7 +23,7 @@ def reproduce(
     device: options.Device = None,
     json: options.Json = False,
 ) -> None:
-    """Rerun one of the papers' experiments, and say which of its claims hold."""
+    """Run an experiment, and say which of its claims hold."""
     with terminal.working(terminal.on(device, scheduler), resumable=True) as on_progress:
         from steadyframe.cluster import Cluster
         from steadyframe.experiments.reproduce import reproduce

@@ -1,6 +1,7 @@
 """What the experiments have in common: each trial trains a network from scratch and is then judged."""
 
 import base64
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -40,6 +41,8 @@ class Task:
     judge: Callable[[], Findings]
     schedule: Callable[[float], float] = up_and_down
     """The share of the peak learning rate, for the share of training that is done."""
+    seconds: float | None = None
+    """How long to train for, in place of the experiment's number of steps."""
 
 
 class Size(Protocol):
@@ -71,17 +74,21 @@ class Trainer:
     def __call__(self, trial: Trial) -> Findings:
         with torch.random.fork_rng([]):
             task = self._task(trial)
-            step_s = statistics.median(self._steps(task))
+            times = list(self._steps(task))
             task.model.eval()
             with torch.no_grad():
                 findings = task.judge()
-        return Findings({**findings.figures, "step_ms": 1000 * step_s}, findings.pictures)
+        costs = {"step_ms": 1000 * statistics.median(times)} | ({"steps": len(times)} if task.seconds else {})
+        return Findings(findings.figures | costs, findings.pictures)
 
     def seconds_for(self, trial: Trial) -> float:
         """From its first few steps."""
         times: list[float] = []
         with torch.random.fork_rng([]):
-            for seconds in self._steps(self._task(trial)):
+            task = self._task(trial)
+            if task.seconds:
+                return task.seconds
+            for seconds in self._steps(task):
                 times.append(seconds)
                 if len(times) == _TIMED_STEPS or sum(times) > _LONGEST_TIMING_S:
                     break
@@ -95,18 +102,24 @@ class Trainer:
         """Trains, and yields the seconds that each step took."""
         # A thread's own clock stands still while other programs have its core, but also while it waits for a GPU.
         clock = time.thread_time if next(task.model.parameters()).is_cpu else time.perf_counter
-        steps = self.experiment.size.steps
-        rates = torch.optim.lr_scheduler.LambdaLR(task.optimizer, lambda step: task.schedule(step / steps))
-        for step in range(steps):
+        spent = 0.0
+
+        def done(step: int) -> float:
+            return spent / task.seconds if task.seconds else step / self.experiment.size.steps
+
+        rates = torch.optim.lr_scheduler.LambdaLR(task.optimizer, lambda step: task.schedule(done(step)))
+        for step in itertools.takewhile(lambda step: done(step) < 1, itertools.count()):
             start = clock()
             task.optimizer.zero_grad()
             loss = task.loss()
             loss.backward()
             task.optimizer.step()
-            rates.step()
             if not loss.isfinite():
                 raise SteadyframeError(f"The loss became NaN or infinite at step {step}.")
-            yield clock() - start
+            seconds = clock() - start
+            spent += seconds
+            rates.step()
+            yield seconds
 
 
 def picture_grid(rows: Mapping[str, Sequence[Tensor]], titles: Sequence[str] = ()) -> str:

@@ -1,14 +1,19 @@
-"""Run one of the papers' experiments, and report on its claims."""
+"""Run an experiment, and report on its claims."""
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from steadyframe.cluster import Cluster
 from steadyframe.errors import require, warn
 from steadyframe.experiments.cifar import Cifar
 from steadyframe.experiments.colorization import Colorization
+from steadyframe.experiments.contests.contest import Contest
+from steadyframe.experiments.contests.denoising import Denoising
+from steadyframe.experiments.contests.digits import Digits
+from steadyframe.experiments.contests.membranes import Membranes
+from steadyframe.experiments.contests.zoom import Zoom
 from steadyframe.experiments.edges import Edges
 from steadyframe.experiments.experiment import SCALES, Experiment, Trainer
 from steadyframe.experiments.gestures import Gestures
@@ -29,6 +34,10 @@ EXPERIMENTS: dict[str, Callable[[str, Path | None], Experiment]] = {
     "cifar": Cifar,
     "edges": Edges,
     "gestures": Gestures,
+    "digits": Digits,
+    "membranes": Membranes,
+    "denoising": Denoising,
+    "zoom": Zoom,
 }
 _SUMMARY_VERSION = 2
 _SET_UP = 2
@@ -84,6 +93,12 @@ def reproduce(
     sizes = {choice: value for choice, value in vars(experiment.size).items() if choice != "seeds"}
     identity = {"experiment": name, "set_up": _SET_UP, "scale": scale, "data": fingerprint_files(experiment.files)}
     study = Study(Store(folder, identity | sizes), trials, trainer, experiment.files)
+    if isinstance(experiment, Contest):
+        tuning = replace(study, trials=[trial for trial in trials if trial.seed == 0])
+        if not dry_run:
+            tuning.run(cluster, on_progress, gpus=gpus_to_share(device))
+        tuned = experiment.tuned_arms(summarize(tuning.outcomes()))
+        study = replace(study, trials=[trial for trial in trials if trial.seed == 0 or trial.arm in tuned])
     if dry_run:
         return study.estimate(_timed_once_for_each_kind(Trainer(experiment, here)))
 

@@ -38,3 +38,17 @@ def bars(rows: Sequence[Row], name: str, *, logarithmic: bool = False) -> bytes:
     axes.set(xlabel=f"{name}, with one standard deviation over seeds", ymargin=0.01)
     axes.spines[["top", "right"]].set_visible(False)
     return as_png(figure)
+
+
+def dots(rows: Sequence[Row], names: Sequence[str]) -> bytes:
+    """A PNG file with a panel for each figure, and in it a dot for each arm. Unlike bars, they need no zero."""
+    figure = Figure(figsize=(9, 0.28 * len(rows) + 1.1), dpi=110, layout="constrained")
+    labels = [", ".join(map(str, row.arm.values())) for row in rows]
+    for axes, name in zip(figure.subplots(1, len(names), sharey=True, squeeze=False)[0], names, strict=True):
+        spreads = [row.figures[name] for row in rows]
+        axes.errorbar([one.mean for one in spreads], labels, xerr=[one.deviation or 0 for one in spreads], fmt="o")
+        axes.set(xlabel=name.replace("_", " "), ylim=(len(rows) - 0.5, -0.5))
+        axes.grid(axis="y", alpha=0.3)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle("Lines are one standard deviation over seeds.", fontsize=9)
+    return as_png(figure)

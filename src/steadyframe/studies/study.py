@@ -40,6 +40,9 @@ class Study:
         """A trial that failed is tried again."""
         return [trial for trial in self.trials if (outcome := self.store.read(trial)) is None or outcome.error]
 
+    def outcomes(self) -> list[Outcome]:
+        return list(filter(None, map(self.store.read, self.trials)))
+
     def estimate(self, seconds_for: Callable[[Trial], float]) -> Estimate:
         missing = self.missing()
         names = tuple(trial.name for trial in self.trials)
@@ -55,7 +58,7 @@ class Study:
                 if outcome.error:
                     warn(f"The trial {outcome.trial.name} failed: {outcome.error}")
                 on_progress(Progress("Running trials", count / len(missing), f"{count} of {len(missing)}"))
-        outcomes = list(filter(None, map(self.store.read, self.trials)))
+        outcomes = self.outcomes()
         write_file(self.store.folder / "results.csv", as_csv(outcomes))
         if all(outcome.error for outcome in outcomes):
             raise SteadyframeError(f"Every trial failed, the first with: {outcomes[0].error}")

@@ -1,0 +1,98 @@
+"""Taking noise out of grey photographs, which needs each pixel's own value as well as its surroundings."""
+
+import functools
+import statistics
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.experiments import regularized, samples
+from steadyframe.experiments.contests.contest import VALIDATION, Contest, Judgement, Size
+from steadyframe.experiments.contests.entrants import Layer, PixelNetwork, turned_by_quarters
+from steadyframe.experiments.parts import random_crop
+from steadyframe.image.tensors import to_batch
+from steadyframe.kinds.picture import psnr_db
+from steadyframe.media.sources import spread
+from steadyframe.media.stills import LINEAR_SUFFIXES, STILL_SUFFIXES, find_files, read_still
+
+_NOISE_SIGMA = 25 / 255
+_SIDE_PX = 256
+_CROP_PX = 48
+_SIZES = {
+    "smoke": Size(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=1, judged_images=1),
+    "small": Size(steps=300, seconds=12, seeds=5, rates=(0.003, 0.01, 0.03), width=16, batch=4, judged_images=6),
+    "paper": Size(
+        steps=20_000, seconds=600, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), width=32, batch=16, judged_images=100
+    ),
+}
+
+
+class Denoising(Contest):
+    title = "Denoising"
+    method = (
+        "The noise is Gaussian, with a deviation of 25/255, and is new in every frame. The figure is PSNR in dB. "
+        "Every model sees mirrored crops, and augmentation adds quarter turns."
+    )
+    figure = "psnr_db"
+
+    def __init__(self, scale: str, data: Path | None) -> None:
+        self.size, seen, test = _SIZES[scale], list(samples.PHOTOS), [samples.FILMED]
+        if data:
+            photos_in = functools.partial(find_files, suffixes=STILL_SUFFIXES - LINEAR_SUFFIXES)
+            seen, held_out = regularized.split(data, photos_in)
+            test = [photo for path in held_out for photo in (photos_in(path) if path.is_dir() else [path])]
+            if len(seen) < 2 or not test:
+                raise SteadyframeError(f"{data} has too few photographs. It needs two to learn from and one to test.")
+        self._validation, self._test = spread(seen[::10], 2), spread(test, self.size.judged_images)
+        self._training = [path for path in seen if path not in self._validation]
+        self.files = [*seen, *self._test]
+        self.material = (
+            f"From {data or 'the sample photographs'}: {len(self._training)} photographs to train on, "
+            f"{len(self._validation)} to validate on, and {len(self._test)} to test on."
+        )
+
+    def network(self, layer: Layer) -> nn.Module:
+        network = PixelNetwork(layer, self.size.width, depth=4)
+        for parameter in network.last.parameters():
+            nn.init.zeros_(parameter)
+        return network
+
+    def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
+        chosen = torch.randint(len(self._training), (self.size.batch,))
+        crops = torch.stack([random_crop(_grey(self._training[n])[0], _CROP_PX) for n in chosen])
+        clean = turned_by_quarters(crops) if augmented else crops
+        return F.mse_loss(_denoised(model, _noisy(clean).to(device)), clean.to(device))
+
+    def judge(self, model: nn.Module, device: torch.device) -> Judgement:
+        noise = torch.Generator().manual_seed(0)
+
+        def restored(clean: Tensor) -> Tensor:
+            return _denoised(model, _noisy(clean, noise).to(device)).cpu()
+
+        def error(paths: list[Path]) -> float:
+            return statistics.fmean(float(F.mse_loss(restored(clean), clean)) for clean in map(_grey, paths))
+
+        shown = _grey(self._test[0])[..., 64:192, 64:192]
+        figures = {
+            "psnr_db": psnr_db(error(self._test)),
+            "flicker": regularized.flicker_of(restored, [shown]),
+            VALIDATION: error(self._validation) / _NOISE_SIGMA**2,
+        }
+        panels = [shown, _noisy(shown, noise), restored(shown)]
+        return Judgement(figures, {"clean, noisy, restored": [panel[0].expand(3, -1, -1) for panel in panels]})
+
+
+def _noisy(clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    return clean + _NOISE_SIGMA * torch.randn(clean.shape, generator=generator)
+
+
+def _denoised(model: nn.Module, noisy: Tensor) -> Tensor:
+    return noisy - _NOISE_SIGMA * model(noisy - 0.5)
+
+
+@functools.lru_cache(maxsize=1024)
+def _grey(path: Path) -> Tensor:
+    return to_batch([samples.at_short_side(read_still(path).frame.pixels, _SIDE_PX)]).mean(1, keepdim=True)

@@ -1,0 +1,113 @@
+"""Cell membranes in electron micrographs, which lie at every angle."""
+
+import functools
+from pathlib import Path
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from steadyframe.errors import SteadyframeError
+from steadyframe.experiments.contests.arrays import find_archive, read_archive
+from steadyframe.experiments.contests.contest import VALIDATION, Contest, Judgement, Size
+from steadyframe.experiments.contests.entrants import Layer, PixelNetwork, turned_by_quarters
+from steadyframe.experiments.parts import random_crop
+from steadyframe.experiments.regularized import flicker_of
+from steadyframe.steerable import Pose
+
+_CROP_PX = 48
+_REDUCTION = 2  # so that a few layers see across a membrane
+_LEAST_SIDE_PX = 192
+
+
+class Membranes(Contest):
+    title = "Membranes"
+    method = (
+        "Slices are halved in size. The figure is the average precision over pixels, in percent. Every model sees "
+        "mirrored crops, and augmentation adds quarter turns."
+    )
+    figure = "average_precision"
+    sizes: ClassVar = {
+        "smoke": Size(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=1, judged_images=1),
+        "small": Size(steps=300, seconds=12, seeds=5, rates=(0.01, 0.03, 0.1), width=16, batch=4, judged_images=10),
+        "paper": Size(
+            steps=10_000, seconds=300, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), width=32, batch=16, judged_images=100
+        ),
+    }
+
+    def __init__(self, scale: str, data: Path | None) -> None:
+        layout = "`images` and `membrane`, both (N, H, W)"
+        self.size, self.files = self.sizes[scale], [find_archive(data, "membrane", layout)]
+        images, membrane = read_archive(self.files[0], "membrane")
+        if images[:, 0].shape != membrane.shape or len(images) < 3 or min(images.shape[2:]) < _LEAST_SIDE_PX:
+            raise SteadyframeError(
+                f"{self.files[0]} must hold {layout}, for three slices or more of at least {_LEAST_SIDE_PX} px a side."
+            )
+        if membrane.min() < 0 or membrane.max() > 1 or not membrane.flatten(1).any(1).all():
+            raise SteadyframeError(
+                f"In {self.files[0]}, `membrane` must be 1 on membranes and 0 elsewhere, with some in every slice."
+            )
+        # Neighbouring slices are alike, so each part is one run of them.
+        seen = 2 * len(images) // 3
+        learned = seen - max(1, seen // 10)
+        self.training, self.validation = slice(learned), slice(learned, seen)
+        self.test = slice(seen, seen + self.size.judged_images)
+        self.material = (
+            f"From {self.files[0].name}: {learned} slices to train on, the next {seen - learned} to validate on, and "
+            f"the next {len(images[self.test])} to test on."
+        )
+
+    def network(self, layer: Layer) -> nn.Module:
+        return PixelNetwork(layer, self.size.width, depth=4)
+
+    def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
+        crops = torch.stack([self.crop() for _ in range(self.size.batch)])
+        image, membrane = (turned_by_quarters(crops) if augmented else crops).to(device).chunk(2, 1)
+        return F.binary_cross_entropy_with_logits(model(image - 0.5), membrane)
+
+    def judge(self, model: nn.Module, device: torch.device) -> Judgement:
+        found, test = self.predicted(model, device, self.test), self.slices()[self.test]
+        figures = {
+            self.figure: average_precision(found, test[:, 1:] >= 0.5),
+            "flicker": self.flicker(model, device),
+            VALIDATION: self.validation_loss(model, device),
+        }
+        return Judgement(figures, {"slice, truth, found": [*test[0, :, None, :96, :96], found[0, :, :96, :96]]})
+
+    def slices(self, zoom: float = 1) -> Tensor:
+        """(N, 2, H, W): each image, and the share of each pixel that is membrane."""
+        return _resized(*read_archive(self.files[0], "membrane"), zoom / _REDUCTION)
+
+    def crop(self, zoom: float = 1) -> Tensor:
+        slices = self.slices(zoom)[self.training]
+        return random_crop(slices[torch.randint(len(slices), ())], _CROP_PX)
+
+    def predicted(self, model: nn.Module, device: torch.device, part: slice, zoom: float = 1) -> Tensor:
+        images = self.slices(zoom)[part, :1].split(1)
+        return torch.cat([model(image.to(device) - 0.5, Pose(aperture=zoom)).sigmoid().cpu() for image in images])
+
+    def validation_loss(self, model: nn.Module, device: torch.device, zoom: float = 1) -> float:
+        found = self.predicted(model, device, self.validation, zoom)
+        return float(F.binary_cross_entropy(found, self.slices(zoom)[self.validation, 1:]))
+
+    def flicker(self, model: nn.Module, device: torch.device) -> float:
+        stills = self.slices()[self.test][:2, None, :1, :96, :96].to(device)
+        return flicker_of(lambda image: model(image - 0.5, Pose()).sigmoid(), stills)
+
+
+def average_precision(scores: Tensor, truth: Tensor) -> float:
+    """In percent: the precision at each true pixel's score, averaged. Pixels that tie count together.
+
+    >>> average_precision(torch.tensor([0.9, 0.8, 0.7, 0.1]), torch.tensor([True, False, False, True]))
+    75.0
+    """
+    of_all, of_true = (-scores).flatten().sort().values, (-scores[truth]).sort().values
+    hits, guesses = (torch.searchsorted(ranked, of_true, right=True) for ranked in (of_true, of_all))
+    return 100 * float((hits / guesses).mean())
+
+
+@functools.lru_cache(maxsize=8)
+def _resized(images: Tensor, membrane: Tensor, factor: float) -> Tensor:
+    pairs = torch.cat([images, membrane[:, None]], 1)
+    return F.interpolate(pairs, scale_factor=factor, mode="bilinear", antialias=True).clamp(0, 1)
