@@ -20,12 +20,12 @@ from steadyframe.models.exporting import export
 from steadyframe.progress import ignore
 from tests import maps, networks, stand_in
 from tests.commands import steadyframe
-from tests.experiments.test_reproduce import write_cifar
+from tests.experiments.writers import write_cifar, write_digits, write_membranes
 from tests.footage import read_frames
 from tests.steerable.test_on_gpu import LAYERS, output_and_gradients
 
 SHORT = ["--steps", 2, "--crop-px", 32, "--batch", 2]
-WRITERS_OF_DATA = {"cifar": write_cifar}
+WRITERS_OF_DATA = {"cifar": write_cifar, "digits": write_digits, "membranes": write_membranes, "zoom": write_membranes}
 """For the experiments that cannot run without --data."""
 
 

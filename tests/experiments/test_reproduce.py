@@ -3,8 +3,6 @@ import math
 import shutil
 from pathlib import Path
 
-import cv2
-import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
@@ -16,44 +14,25 @@ from steadyframe.experiments.regularized import flicker_of
 from steadyframe.image.bands import blur
 from steadyframe.studies.intervals import Interval
 from tests.commands import steadyframe
-from tests.footage import panning, photo, write_frames
-
-
-def write_colorization(folder):
-    write_frames(folder / "train", [photo("coffee"), photo("rocket")])
-    write_frames(folder / "test", panning(5))
-
-
-def write_hdr(folder):
-    for name in ("coffee", "rocket", "astronaut"):
-        cv2.imwrite(str(folder / f"{name}.hdr"), np.exp(6 * photo(name) - 3))
-
-
-def write_cifar(folder):
-    for name in ("data_batch_1", "test_batch"):
-        records = np.random.default_rng(0).integers(0, 256, (20, 3073), np.uint8)
-        records[:, 0] %= 10
-        records.tofile(folder / f"{name}.bin")
-
-
-def write_gestures(folder):
-    for person in ("Set1", "Set2"):
-        for label in range(2):
-            (folder / person / f"{label:04}").mkdir(parents=True)
-            write_frames(folder / person / f"{label:04}" / "0000", panning(4 + label, step=(label, 1 - label)))
+from tests.experiments import writers
 
 
 @pytest.mark.parametrize(
     ("name", "write", "arms", "material"),
     [
-        ("colorization", write_colorization, 6, "2 photographs"),
+        ("colorization", writers.write_colorization, 6, "2 photographs"),
         ("colorization", None, 6, "sample photographs"),
-        ("hdr", write_hdr, 6, "2 HDR images"),
+        ("hdr", writers.write_hdr, 6, "2 HDR images"),
         ("hdr", None, 6, "Generated"),
-        ("cifar", write_cifar, 20, "20 training images"),
+        ("cifar", writers.write_cifar, 20, "20 training images"),
         ("edges", None, 20, "Generated"),
-        ("gestures", write_gestures, 6, "4 videos in 2 classes"),
+        ("gestures", writers.write_gestures, 6, "4 videos in 2 classes"),
         ("gestures", None, 6, "generated hands"),
+        ("digits", writers.write_digits, 10, "4 upright digits"),
+        ("membranes", writers.write_membranes, 10, "1 slices to train on"),
+        ("zoom", writers.write_membranes, 10, "1 slices to train on"),
+        ("denoising", writers.write_colorization, 10, "1 photographs to train on"),
+        ("denoising", None, 10, "sample photographs"),
     ],
 )
 def test_each_experiment_runs_at_smoke_scale(name, write, arms, material, tmp_path):

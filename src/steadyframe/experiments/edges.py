@@ -123,7 +123,7 @@ class Edges:
         return Conclusions(
             title="Edge detection",
             material=f"Generated blobs of {_SIDE_PX}x{_SIDE_PX}, labelled by the Sobel or Canny filter.",
-            method="Errors are RMS, on a scale of 255. Every model starts out giving zero. Validation images choose its "
+            method="Errors are RMS, on a scale of 255. Every model starts at zero. Validation images choose its "
             f"learning rate, and the best baseline. For {at_an_end} of {len(best)} that rate was the lowest or highest "
             "tried. In the first set-up the frame is the filter that made the labels, which flatters the DSFN.",
             claims=claims,

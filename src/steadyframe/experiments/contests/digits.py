@@ -12,7 +12,6 @@ from steadyframe.experiments.contests.arrays import find_archive, read_archive
 from steadyframe.experiments.contests.contest import VALIDATION, Contest, Judgement, Size
 from steadyframe.experiments.contests.entrants import Block, Layer
 from steadyframe.experiments.regularized import flicker_of
-from steadyframe.image.bands import blur
 
 _SIDE_PX = 28
 _LEARNED = 1000
