@@ -16,7 +16,7 @@ class ReadOnlyKernel(nn.Parameter):
     It is a `Parameter` only in type, so that it compares with `nn.Conv2d`'s weight.
     """
 
-    def __repr__(self, **options: Any) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
         return repr(_plain(self))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
