@@ -31,7 +31,7 @@ class Zoom(Membranes):
     }
     sizes: ClassVar = {
         **Membranes.sizes,
-        "small": Size(steps=200, seconds=10, seeds=5, rates=(0.01, 0.03, 0.1), width=8, batch=4, judged_images=4),
+        "small": Size(steps=200, seconds=10, seeds=5, rates=(0.01, 0.03, 0.1), width=8, batch=2, judged_images=2),
     }
 
     def network(self, layer: Layer) -> nn.Module:
