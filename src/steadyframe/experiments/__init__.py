@@ -1,1 +1,1 @@
-"""The demo, and the experiments of both papers."""
+"""The experiments of both papers, and our contests between steerable and plain layers."""

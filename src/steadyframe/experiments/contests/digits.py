@@ -18,7 +18,7 @@ _LEARNED = 1000
 _FLICKER_IMAGES = 20
 _SIZES = {
     "smoke": Size(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=4, judged_images=2),
-    "small": Size(steps=600, seconds=30, seeds=5, rates=(0.01, 0.03, 0.1), width=8, batch=16, judged_images=2000),
+    "small": Size(steps=600, seconds=30, seeds=5, rates=(0.003, 0.01, 0.03), width=8, batch=16, judged_images=2000),
     "paper": Size(
         steps=10_000, seconds=300, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), width=16, batch=64, judged_images=10_000
     ),
