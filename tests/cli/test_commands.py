@@ -112,10 +112,11 @@ def test_a_long_command_names_its_device_and_a_build_without_gpu_support(aliasin
     assert said.startswith(f"Working on cpu (torch {torch.__version__} was built without GPU support).")
 
 
-def test_the_time_left_follows_from_the_pace_since_resuming(monkeypatch, capsys):
+@pytest.mark.parametrize("earlier_round", [[], [(0, 0), (0, 1)]])
+def test_the_time_left_follows_from_the_pace_since_resuming(earlier_round, monkeypatch, capsys):
     now = [0]
     monkeypatch.setattr("rich.console.monotonic", lambda: now[0])
     with terminal.working() as on_progress:
-        for now[0], done in [(0, 0.5), (600, 0.625), (1200, 0.75)]:
+        for now[0], done in [*earlier_round, (0, 0.5), (600, 0.625), (1200, 0.75)]:
             on_progress(Progress("Trying", done))
     assert capsys.readouterr().err.endswith("Trying: 75%, 0:20:00 left\n")

@@ -84,7 +84,7 @@ class _Meter:
         (task,), now = self._bar.tasks, self._bar.get_time()
         if task.description == _STARTING:
             say(f"Working on {self._where()}.")
-        if task.description != progress.task:
+        if task.description != progress.task or (task.finished and progress.done < 1):
             self._bar.reset(self._row, total=1, description=progress.task, state="")
             self._said_s = now - _SECONDS_BETWEEN_LINES + 1
         self._bar.update(self._row, completed=progress.done)
