@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from steadyframe.experiments.claims import best_rates, exceeds, is_below, ratio_is
+from steadyframe.experiments.claims import exceeds, is_below, ratio_is
+from steadyframe.experiments.rates import best_rates
 from steadyframe.studies.summary import Row, Spread
 
 

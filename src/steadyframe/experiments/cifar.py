@@ -12,10 +12,11 @@ from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.cifar_networks import NETWORKS
-from steadyframe.experiments.claims import best_rates, exceeds, is_below, lookup, ratio_is
+from steadyframe.experiments.claims import exceeds, is_below, lookup, ratio_is
 from steadyframe.experiments.experiment import Task, up_and_down
 from steadyframe.experiments.page import Claim, Conclusions
 from steadyframe.experiments.parts import random_crop
+from steadyframe.experiments.rates import best_rates
 from steadyframe.models.placement import has_bfloat16
 from steadyframe.steerable import to_frames
 from steadyframe.studies.plot import bars

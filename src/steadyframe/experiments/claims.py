@@ -36,14 +36,6 @@ def ratio_is(claim: str, paper: str, top: Spread | None, bottom: Spread | None, 
     return Claim(claim, paper, f"{top} against {bottom}", verdict, found)
 
 
-def best_rates(rows: Sequence[Row], validation: str) -> list[Row]:
-    """Of rows that differ only in learning rate, the one with the lowest validation figure."""
-    groups: dict[tuple[str | float, ...], list[Row]] = {}
-    for row in rows:
-        groups.setdefault(tuple(value for name, value in row.arm.items() if name != "rate"), []).append(row)
-    return [min(group, key=lambda row: row.figures[validation].mean) for group in groups.values()]
-
-
 def _differs(claim: str, paper: str, first: Spread | None, second: Spread | None, sign: int) -> Claim:
     if first is None or second is None:
         return Claim(claim, paper, "", NOT_RUN)

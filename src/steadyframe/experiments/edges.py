@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from steadyframe.baselines import DynamicFilterConv2d
 from steadyframe.errors import require
 from steadyframe.experiments.blobs import blobs, canny, sobel
-from steadyframe.experiments.claims import best_rates, is_below, lookup
+from steadyframe.experiments.claims import is_below, lookup
 from steadyframe.experiments.experiment import Task, angle_as_hue, picture_grid
 from steadyframe.experiments.page import Conclusions
+from steadyframe.experiments.rates import best_rates, how_tuned
 from steadyframe.steerable import DynamicSteerableConv2d, Frame
 from steadyframe.studies.plot import bars
 from steadyframe.studies.summary import Row
@@ -57,13 +58,14 @@ class Size:
 
 _SIZES = {
     "smoke": Size(steps=3, seeds=1, rates=(0.01,), images=4, batch=1),
-    "small": Size(steps=600, seeds=5, rates=(0.03, 0.1, 0.3, 1.0), images=200, batch=1),
+    "small": Size(steps=600, seeds=5, rates=(0.01, 0.03, 0.1, 0.3), images=200, batch=1),
     "paper": Size(steps=20_000, seeds=10, rates=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3), images=5000, batch=16),
 }
 
 
 class Edges:
     files: tuple[Path, ...] = ()
+    validation = "validation_rmse"
 
     def __init__(self, scale: str, data: Path | None) -> None:
         require(data is None, "data", str(data), "left out for edges, which generates its images as the paper did")
@@ -84,7 +86,7 @@ class Edges:
             return _inner(model(pairs[:, :1]) - pairs[:, 1:]).square().mean()
 
         def judge() -> Findings:
-            errors = {"rmse": test, "validation_rmse": validation}
+            errors = {"rmse": test, self.validation: validation}
             figures = {name: 255 * float(mean_square_error(pairs).sqrt()) for name, pairs in errors.items()}
             if (
                 seed
@@ -102,7 +104,7 @@ class Edges:
         )
 
     def conclude(self, rows: list[Row]) -> Conclusions:
-        best, first = best_rates(rows, "validation_rmse"), next(iter(_SET_UPS))
+        best, first = best_rates(rows, self.validation), next(iter(_SET_UPS))
 
         def rmse(set_up: str, *models: str) -> list[Row]:
             return [row for row in best if row.arm["set-up"] == set_up and row.arm["model"] in models]
@@ -116,16 +118,15 @@ class Edges:
             ]
         ]
         for set_up in _SET_UPS:
-            rivals = sorted(rmse(set_up, *_MODELS[:-1]), key=lambda row: row.figures["validation_rmse"].mean)
+            rivals = sorted(rmse(set_up, *_MODELS[:-1]), key=lambda row: row.figures[self.validation].mean)
             ours, rival = (lookup(ones, "rmse")() for ones in (rmse(set_up, "DSFN"), rivals))
             claims.append(is_below(f"{set_up}: the DSFN beats the best baseline", "0.778 against 5.669", ours, rival))
-        at_an_end = sum(row.arm["rate"] in (min(self.size.rates), max(self.size.rates)) for row in best)
         return Conclusions(
             title="Edge detection",
             material=f"Generated blobs of {_SIDE_PX}x{_SIDE_PX}, labelled by the Sobel or Canny filter.",
-            method="Errors are RMS, on a scale of 255. Every model starts at zero. Validation images choose its "
-            f"learning rate, and the best baseline. For {at_an_end} of {len(best)} that rate was the lowest or highest "
-            "tried. In the first set-up the frame is the filter that made the labels, which flatters the DSFN.",
+            method=f"Errors are RMS, on a scale of 255. Every model starts at zero. {how_tuned(best, self.size.rates)} "
+            "That data chooses the best baseline too. In the first set-up the frame is the filter that made the "
+            "labels, which flatters the DSFN.",
             claims=claims,
             plot=bars(best, "rmse", logarithmic=True),
         )

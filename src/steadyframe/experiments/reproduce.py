@@ -19,6 +19,7 @@ from steadyframe.experiments.experiment import SCALES, Experiment, Trainer
 from steadyframe.experiments.gestures import Gestures
 from steadyframe.experiments.hdr import Hdr
 from steadyframe.experiments.page import Claim, write_experiment_page
+from steadyframe.experiments.rates import tuned_arms
 from steadyframe.models.placement import gpus_to_share, local_device
 from steadyframe.progress import OnProgress
 from steadyframe.report.tables import columns
@@ -93,11 +94,11 @@ def reproduce(
     sizes = {choice: value for choice, value in vars(experiment.size).items() if choice != "seeds"}
     identity = {"experiment": name, "set_up": _SET_UP, "scale": scale, "data": fingerprint_files(experiment.files)}
     study = Study(Store(folder, identity | sizes), trials, trainer, experiment.files)
-    if isinstance(experiment, Contest):
+    if isinstance(experiment, Contest | Edges):
         tuning = replace(study, trials=[trial for trial in trials if trial.seed == 0])
         if not dry_run:
             tuning.run(cluster, on_progress, gpus=gpus_to_share(device))
-        tuned = experiment.tuned_arms(summarize(tuning.outcomes()))
+        tuned = tuned_arms(experiment.arms(), summarize(tuning.outcomes()), experiment.validation)
         study = replace(study, trials=[trial for trial in trials if trial.seed == 0 or trial.arm in tuned])
     if dry_run:
         return study.estimate(_timed_once_for_each_kind(Trainer(experiment, here)))

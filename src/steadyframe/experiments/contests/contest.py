@@ -2,8 +2,6 @@
 
 import abc
 import itertools
-import math
-import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +14,7 @@ from steadyframe.experiments.claims import exceeds, is_below, lookup
 from steadyframe.experiments.contests.entrants import AUGMENTED, CONTROLS, STATIC, TURNING, Entrant, Layer
 from steadyframe.experiments.experiment import Task, picture_grid
 from steadyframe.experiments.page import Claim, Conclusions
+from steadyframe.experiments.rates import best_rates, how_tuned
 from steadyframe.studies.plot import dots
 from steadyframe.studies.summary import Row
 from steadyframe.studies.trial import Arm, Findings
@@ -46,6 +45,7 @@ class Contest(abc.ABC):
     title: ClassVar[str]
     method: ClassVar[str]
     figure: ClassVar[str]
+    validation = VALIDATION
     more_is_better: ClassVar[bool] = True
     challengers: ClassVar[Mapping[str, Entrant]] = TURNING
 
@@ -67,15 +67,6 @@ class Contest(abc.ABC):
         choices = itertools.product((STEPS, TIME), [*CONTROLS, *self.challengers], self.size.rates)
         return [{"budget": budget, "model": model, "rate": rate} for budget, model, rate in choices]
 
-    def tuned_arms(self, rows: Sequence[Row]) -> list[Arm]:
-        """Each model at its best rate for each budget, by the first seed's rows. With no rows, at the middle rate."""
-        losses = {tuple(row.arm.values()): row.figures[VALIDATION].mean for row in rows}
-        middle = statistics.median_high(self.size.rates)
-        return [
-            min(arms, key=lambda arm: (losses.get(tuple(arm.values()), math.inf), arm["rate"] != middle))
-            for _, arms in itertools.groupby(self.arms(), lambda arm: (arm["budget"], arm["model"]))
-        ]
-
     def task(self, arm: Arm, seed: int, device: torch.device) -> Task:
         entrant = {**CONTROLS, **self.challengers}[str(arm["model"])]
         # Plain convolutions are fastest with their channels last, and equal time would be unfair to them otherwise.
@@ -95,16 +86,12 @@ class Contest(abc.ABC):
         )
 
     def conclude(self, rows: list[Row]) -> Conclusions:
-        most_seeds = sorted(rows, key=lambda row: (-row.figures[VALIDATION].count, row.figures[VALIDATION].mean))
-        chosen = {(row.arm["budget"], row.arm["model"]): row for row in reversed(most_seeds)}
-        best = [row for row in rows if row in chosen.values()]
-        at_an_end = sum(row.arm["rate"] in (min(self.size.rates), max(self.size.rates)) for row in best)
+        best = best_rates(rows, VALIDATION)
         return Conclusions(
             title=self.title,
             material=self.material,
-            method=f"{self.method} Each model trains once at every learning rate, and the other seeds use the rate "
-            f"with the lowest validation loss. For {at_an_end} of {len(best)} that was the lowest or highest tried. "
-            "Flicker is the change in the output that a small motion does not explain, in percent of the output.",
+            method=f"{self.method} {how_tuned(best, self.size.rates)} Flicker is the change in the output that a small "
+            "motion does not explain, in percent of the output.",
             claims=[claim for model in self.challengers for claim in self._claims(best, model)],
             plot=dots(best, [self.figure, "flicker"]),
         )
