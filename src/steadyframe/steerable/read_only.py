@@ -16,7 +16,7 @@ class ReadOnlyKernel(nn.Parameter):
     It is a `Parameter` only in type, so that it compares with `nn.Conv2d`'s weight.
     """
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return repr(_plain(self))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
