@@ -65,7 +65,7 @@ _SIZES = {
 
 class Edges:
     files: tuple[Path, ...] = ()
-    validation = "validation_rmse"
+    tuned_by = "validation_rmse"
 
     def __init__(self, scale: str, data: Path | None) -> None:
         require(data is None, "data", str(data), "left out for edges, which generates its images as the paper did")
@@ -86,7 +86,7 @@ class Edges:
             return _inner(model(pairs[:, :1]) - pairs[:, 1:]).square().mean()
 
         def judge() -> Findings:
-            errors = {"rmse": test, self.validation: validation}
+            errors = {"rmse": test, self.tuned_by: validation}
             figures = {name: 255 * float(mean_square_error(pairs).sqrt()) for name, pairs in errors.items()}
             if (
                 seed
@@ -104,7 +104,7 @@ class Edges:
         )
 
     def conclude(self, rows: list[Row]) -> Conclusions:
-        best, first = best_rates(rows, self.validation), next(iter(_SET_UPS))
+        best, first = best_rates(rows, self.tuned_by), next(iter(_SET_UPS))
 
         def rmse(set_up: str, *models: str) -> list[Row]:
             return [row for row in best if row.arm["set-up"] == set_up and row.arm["model"] in models]
@@ -118,7 +118,7 @@ class Edges:
             ]
         ]
         for set_up in _SET_UPS:
-            rivals = sorted(rmse(set_up, *_MODELS[:-1]), key=lambda row: row.figures[self.validation].mean)
+            rivals = sorted(rmse(set_up, *_MODELS[:-1]), key=lambda row: row.figures[self.tuned_by].mean)
             ours, rival = (lookup(ones, "rmse")() for ones in (rmse(set_up, "DSFN"), rivals))
             claims.append(is_below(f"{set_up}: the DSFN beats the best baseline", "0.778 against 5.669", ours, rival))
         return Conclusions(

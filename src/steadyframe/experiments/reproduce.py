@@ -98,7 +98,7 @@ def reproduce(
         tuning = replace(study, trials=[trial for trial in trials if trial.seed == 0])
         if not dry_run:
             tuning.run(cluster, on_progress, gpus=gpus_to_share(device))
-        tuned = tuned_arms(experiment.arms(), summarize(tuning.outcomes()), experiment.validation)
+        tuned = tuned_arms(experiment.arms(), summarize(tuning.outcomes()), experiment.tuned_by)
         study = replace(study, trials=[trial for trial in trials if trial.seed == 0 or trial.arm in tuned])
     if dry_run:
         return study.estimate(_timed_once_for_each_kind(Trainer(experiment, here)))

@@ -45,7 +45,7 @@ class Contest(abc.ABC):
     title: ClassVar[str]
     method: ClassVar[str]
     figure: ClassVar[str]
-    validation = VALIDATION
+    tuned_by = VALIDATION
     more_is_better: ClassVar[bool] = True
     challengers: ClassVar[Mapping[str, Entrant]] = TURNING
 
