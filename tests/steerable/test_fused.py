@@ -7,6 +7,11 @@ from torch.testing import assert_close
 from steadyframe.steerable import DynamicSteerableConv2d
 
 
+@pytest.fixture(autouse=True, params=["AMD EPYC", "Intel Xeon"])
+def _on_each_make_of_cpu(request, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": request.param})
+
+
 def through_general_path(layer, x):
     return layer(x, layer.estimate_pose(x))
 

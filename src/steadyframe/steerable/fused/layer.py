@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from steadyframe.steerable.fused.autograd import run
-from steadyframe.steerable.fused.layouts import Interleaved, Planar
+from steadyframe.steerable.fused.layouts import fastest_layout
 from steadyframe.steerable.fused.operator import Operator, Weights
 from steadyframe.steerable.fused.poses import EquivariantPose, FreePose
 from steadyframe.steerable.fused.responses import Banks
@@ -30,7 +30,7 @@ def fused_layer(
 ) -> Tensor:
     """`geometry` is the stride, padding and dilation."""
     groups, (outputs, channels, _), (relative, softness, flat) = network.groups, weight.shape, pose_scale
-    layout = Interleaved() if groups == 1 else Planar(groups)
+    layout = fastest_layout(groups)
     parts = [
         [part for each in basis.harmonics if each.m == m for part in range(each.parts.start, each.parts.stop)]
         for m in range(basis.order + 1)

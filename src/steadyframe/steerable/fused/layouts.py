@@ -11,8 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
-# Changes nothing in a 1x1 convolution, but sends it to oneDNN on one thread too, as on several. With AVX-512 that
-# can be twice as fast as a matrix product.
+# Changes nothing in a 1x1 convolution, but sends it to oneDNN on one thread too, as on several.
 _DILATION = 2
 
 
@@ -34,6 +33,16 @@ class Interleaved:
 
     def join(self, maps: Sequence[Tensor]) -> Tensor:
         return torch.cat(list(maps), dim=-1)
+
+    def mix(self, maps: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+        return F.linear(maps[0], matrix[0], None if bias is None else bias.flatten())[None]
+
+    def matrix_gradient(self, gradient: Tensor, maps: Tensor) -> Tensor:
+        return (gradient[0].T @ maps[0])[None]
+
+
+class InterleavedForAmd(Interleaved):
+    """Mixes by 1x1 convolutions, which can be twice as fast as matrix products on AMD, but are slower on Intel."""
 
     def mix(self, maps: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
         flat_bias = None if bias is None else bias.flatten()
@@ -79,3 +88,9 @@ class Planar:
 
 
 Layout = Interleaved | Planar
+
+
+def fastest_layout(groups: int) -> Layout:
+    if groups > 1:
+        return Planar(groups)
+    return InterleavedForAmd() if "AMD" in torch.cpu.get_capabilities().get("cpu_name", "") else Interleaved()
