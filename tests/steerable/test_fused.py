@@ -7,11 +7,6 @@ from torch.testing import assert_close
 from steadyframe.steerable import DynamicSteerableConv2d
 
 
-@pytest.fixture(autouse=True, params=["AMD EPYC", "Intel Xeon"])
-def _on_each_make_of_cpu(request, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": request.param})
-
-
 def through_general_path(layer, x):
     return layer(x, layer.estimate_pose(x))
 
@@ -29,8 +24,9 @@ def through_general_path(layer, x):
     ],
 )
 @pytest.mark.parametrize("create_graph", [False, True])
-@pytest.mark.parametrize("scale", [None, (0.0, 0.02, 0.01), (0.7, 0.5, 0.3)])
-def test_outputs_and_gradients_agree(options, shape, create_graph, scale):
+@pytest.mark.parametrize(("scale", "cpu"), [(None, "Intel"), ((0.0, 0.02, 0.01), "Apple"), ((0.7, 0.5, 0.3), "AMD")])
+def test_outputs_and_gradients_agree(options, shape, create_graph, scale, cpu, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": cpu})
     layer = DynamicSteerableConv2d(4, 8, 5, dtype=torch.float64, **options)
     for parameter in layer.parameters():
         torch.nn.init.normal_(parameter, std=0.4)

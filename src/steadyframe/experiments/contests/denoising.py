@@ -23,7 +23,7 @@ _SIDE_PX = 256
 _CROP_PX = 48
 _SIZES = {
     "smoke": Size(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=1, judged_images=1),
-    "small": Size(steps=300, seconds=15, seeds=5, rates=(0.01, 0.03, 0.1), width=16, batch=2, judged_images=4),
+    "small": Size(steps=200, seconds=15, seeds=5, rates=(0.01, 0.03, 0.1), width=16, batch=2, judged_images=4),
     "paper": Size(
         steps=20_000, seconds=600, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), width=32, batch=16, judged_images=100
     ),
