@@ -29,13 +29,13 @@ test-spandrel:
 	.venv-spandrel/bin/pytest tests/models/test_formats.py tests/test_real_models.py -k spandrel
 
 # Every dependency at the lowest version that pyproject.toml allows. To run some tests alone: TESTS=tests/media
-# Their own dependencies are the newest, and deprecate what they call.
+# Their own dependencies are the newest, and deprecate what they call. torch 2.11 warns of its own way of reading a .pt2.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	$(PYTHON) scripts/floors.py > .venv-oldest/floors.txt
 	.venv-oldest/bin/pip install --quiet --upgrade 'pip>=25.1'
 	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[cluster,onnx]' --group test
-	.venv-oldest/bin/pytest $(IN_PARALLEL) -W ignore::DeprecationWarning $(TESTS)
+	.venv-oldest/bin/pytest $(IN_PARALLEL) -W ignore::DeprecationWarning -W 'ignore:The given buffer is not writable' $(TESTS)
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
