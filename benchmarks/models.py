@@ -18,9 +18,8 @@ from PIL import Image
 
 import steadyframe as sf
 from steadyframe.image.pixels import Pixels, as_rgb, resized, to_integers
-from steadyframe.media.clips import open_clip
+from steadyframe.media.inputs import find_material, open_clip
 from steadyframe.media.sampling import Stretch, frames_of
-from steadyframe.media.sources import find_material
 from steadyframe.metrics.viewer import Viewer, viewers_of
 
 SHARED = Path(__file__).parents[2] / "shared"

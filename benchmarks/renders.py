@@ -19,9 +19,9 @@ from timing import median_seconds
 from video_speed import ffmpeg
 
 import steadyframe as sf
-from steadyframe.media.clips import open_clip
-from steadyframe.media.encoding import choose_encoding
-from steadyframe.media.video_writer import write_segment
+from steadyframe.media.inputs import open_clip
+from steadyframe.media.video.codecs import choose_encoding
+from steadyframe.media.video.writer import write_segment
 from steadyframe.render.pipeline import ahead
 from steadyframe.render.work_folder import work_folder_for
 

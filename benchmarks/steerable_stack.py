@@ -20,7 +20,7 @@ from steadyframe.experiments.parts import random_crop
 from steadyframe.experiments.samples import PHOTOS
 from steadyframe.image.pixels import as_rgb
 from steadyframe.image.tensors import to_batch
-from steadyframe.media.stills import STILL_SUFFIXES, find_files, read_still
+from steadyframe.media.images.stills import STILL_SUFFIXES, find_files, read_still
 from steadyframe.steerable import DynamicSteerableConv2d
 
 DEPTH, WIDTH, KERNEL, PATCHES = 4, 16, 5, 400

@@ -13,10 +13,10 @@ from timing import median_seconds
 import steadyframe as sf
 from steadyframe.cli import options
 from steadyframe.image.tensors import to_batch
-from steadyframe.media.clips import open_clip
-from steadyframe.media.encoding import CODECS
+from steadyframe.media.inputs import open_clip
+from steadyframe.media.video.codecs import CODECS
+from steadyframe.models.devices import choose_device
 from steadyframe.models.model import device_of
-from steadyframe.models.placement import choose_device
 from steadyframe.models.working_copy import zero_negligible_weights
 
 H264 = {**CODECS["h264"].options, "crf": str(CODECS["h264"].quality)}

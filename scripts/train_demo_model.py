@@ -13,8 +13,7 @@ from torch.nn import functional as F
 from steadyframe.demo.network import WEIGHTS, Glass
 from steadyframe.experiments.parts import random_crop
 from steadyframe.experiments.samples import at_short_side
-from steadyframe.image.bands import blur, chroma
-from steadyframe.image.tensors import to_batch
+from steadyframe.image.tensors import blur, chroma, to_batch
 from steadyframe.losses.style import StyleLoss
 from steadyframe.models.model import luma
 from steadyframe.models.pretrained import resnet18_weights

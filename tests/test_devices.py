@@ -16,7 +16,7 @@ import yaml
 import steadyframe as sf
 from steadyframe.demo.demo import run_demo
 from steadyframe.experiments.reproduce import EXPERIMENTS
-from steadyframe.models.exporting import export
+from steadyframe.models.export import export
 from steadyframe.progress import ignore
 from tests import maps, networks, stand_in
 from tests.commands import steadyframe

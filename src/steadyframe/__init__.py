@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from steadyframe.losses.single_frame_loss import SingleFrameLoss
     from steadyframe.losses.steady_loss import SteadyLoss
     from steadyframe.metrics.measure import measure
-    from steadyframe.models.loading import load, save
+    from steadyframe.models.load import load, save
     from steadyframe.render.deflicker import deflicker
     from steadyframe.render.run import run
     from steadyframe.studies.sweep import sweep
@@ -40,10 +40,10 @@ _HOMES = {
     "SingleFrameLoss": "losses.single_frame_loss",
     "SteadyLoss": "losses.steady_loss",
     "deflicker": "render.deflicker",
-    "load": "models.loading",
+    "load": "models.load",
     "measure": "metrics.measure",
     "run": "render.run",
-    "save": "models.loading",
+    "save": "models.load",
     "stabilize": "training.stabilize",
     "sweep": "studies.sweep",
 }

@@ -11,7 +11,7 @@ from steadyframe.experiments.cifar_networks import NETWORKS
 from steadyframe.experiments.edges import Edges
 from steadyframe.experiments.gestures import Recognizer
 from steadyframe.experiments.regularized import flicker_of
-from steadyframe.image.bands import blur
+from steadyframe.image.tensors import blur
 from steadyframe.studies.intervals import Interval
 from tests.commands import steadyframe
 from tests.experiments import writers

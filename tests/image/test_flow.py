@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from steadyframe.image.cuts import is_cut
-from steadyframe.image.flow import estimate_flow, guide_of, pull, reversed_flow, stays_visible
-from steadyframe.media.clips import open_clip
+from steadyframe.image.flow import estimate_flow, guide_of, is_cut, pull, reversed_flow, stays_visible
+from steadyframe.media.inputs import open_clip
 from tests.footage import panning, photo, psnr
 
 

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from steadyframe import Motion
 from steadyframe.image.affine import affine_positions, draw_motions
-from steadyframe.image.bands import blur, octaves
+from steadyframe.image.tensors import blur, octaves
 from steadyframe.image.warp import warp
 
 LARGE = Motion(shift_px=4, rotation_deg=10, zoom=0.1, shear_deg=5)

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import steadyframe as sf
-from steadyframe.kinds.choosing import KINDS
-from steadyframe.media.sources import find_material
+from steadyframe.kinds.detect import KINDS
+from steadyframe.media.inputs import find_material
 from steadyframe.metrics.viewer import viewers_of
 from tests import maps
 from tests.footage import as_tensor, panning

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import steadyframe as sf
-from steadyframe.media import decoding
-from steadyframe.media.clips import open_clip
+from steadyframe.media.inputs import open_clip
+from steadyframe.media.video import decoder
 from tests.ffmpeg import decode, ffmpeg, needs_ffmpeg, pattern, zero_packet
 from tests.field_coding import field_coded_h264
 from tests.footage import psnr
@@ -63,8 +63,8 @@ def test_every_frame_once_from_zero_and_from_anywhere(tmp_path, name, monkeypatc
     assert [np.abs(played - frame.pixels).mean((1, 2, 3)).argmin() for frame in whole] == list(range(60))
 
     if not name.startswith("animated"):  # whose frames each build on the last
-        decoded, frames_of = [], decoding._frames_of
-        monkeypatch.setattr(decoding, "_frames_of", lambda *a: (decoded.append(1) or one for one in frames_of(*a)))
+        decoded, frames_of = [], decoder._frames_of
+        monkeypatch.setattr(decoder, "_frames_of", lambda *a: (decoded.append(1) or one for one in frames_of(*a)))
         assert len(list(clip.frames(58))) == 2
         assert 2 <= len(decoded) <= 36
 

@@ -9,10 +9,10 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 
 import steadyframe as sf
-from steadyframe.media.clips import open_clip
-from steadyframe.media.exr import write_exr
-from steadyframe.media.frame import ClipFrame
-from steadyframe.media.stills import STILL_SUFFIXES, find_files, read_still
+from steadyframe.media.clip import ClipFrame
+from steadyframe.media.images.exr import write_exr
+from steadyframe.media.images.stills import STILL_SUFFIXES, find_files, read_still
+from steadyframe.media.inputs import open_clip
 from tests.footage import photo, read_frames, write_frames, write_image
 from tests.networks import Gain
 

@@ -142,7 +142,7 @@ def test_a_clock_that_restarts_or_leaps_keeps_the_sound_in_step(tmp_path, suffix
     ],
 )
 def test_a_range_has_its_own_frames_and_sound_from_zero(tmp_path, name, options, suffix, monkeypatch):
-    monkeypatch.setattr("steadyframe.media.excerpt._MARGIN_S", 1)
+    monkeypatch.setattr("steadyframe.media.tracks.excerpt._MARGIN_S", 1)
     source = clapper(tmp_path / name, 5, options)
     result = sf.run(Gain(), source, out := tmp_path / f"out{suffix}", start="00:00:02.2", end=3.8, kind="picture")
     flashes, beeps = onsets(out)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from steadyframe.metrics.drift import drift
+from steadyframe.metrics.warping import drift
 from tests.footage import panning
 
 

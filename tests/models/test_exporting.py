@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import steadyframe as sf
-from steadyframe.models.exporting import export
+from steadyframe.models.export import export
 from tests import networks
 from tests.commands import steadyframe
 

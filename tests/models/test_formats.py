@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 import steadyframe as sf
-from steadyframe.models.exporting import export
+from steadyframe.models.export import export
 from tests import networks
 
 FACTORY = f"{networks.__file__}:Aliasing"

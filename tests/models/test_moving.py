@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import steadyframe as sf
-from steadyframe.models.exporting import export
+from steadyframe.models.export import export
 from tests import networks, stand_in
 
 

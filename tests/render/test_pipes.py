@@ -18,7 +18,7 @@ FRAMES = panning(12, height=33, width=48)
 
 @pytest.fixture
 def pipe_in(monkeypatch):
-    monkeypatch.setattr("steadyframe.media.pipes._MOST_OPENING_FRAMES", 4)
+    monkeypatch.setattr("steadyframe.media.video.y4m._MOST_OPENING_FRAMES", 4)
     return lambda data: monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
 
 

@@ -20,7 +20,7 @@ def export(
 ) -> None:
     """Export a model for any height and width, and check the file against it."""
     with terminal.working():
-        from steadyframe.models.exporting import export
+        from steadyframe.models.export import export
 
         result = export(
             options.ModelOptions(model, weights, range_, output_range, bgr, output).load(), out, force=force

@@ -25,7 +25,7 @@ def measure(
 ) -> None:
     """Say how much a model flickers, alone or against its old self."""
     with terminal.working(terminal.on(device)) as on_progress:
-        from steadyframe.metrics.measure_options import check_options
+        from steadyframe.metrics.measure import check_options
 
         given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
         check_options(kind=kind, frames=frames, report=report, force=force)

@@ -57,7 +57,7 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 def check_places(device: str | None, *inputs: Path | None) -> None:
     """The device's name and the inputs' paths, before seconds go into importing torch."""
-    from steadyframe.media.clips import check_exists
+    from steadyframe.media.inputs import check_exists
     from steadyframe.models.naming import check_device
 
     check_device(device)
@@ -90,7 +90,7 @@ class ModelOptions:
         return self._load(self.spec, file) if is_factory(self.spec) else self._load(str(file), None)
 
     def _load(self, spec: str, weights: Path | None) -> "Model":
-        from steadyframe.models.loading import load
+        from steadyframe.models.load import load
 
         return load(
             spec, weights=weights, range=self.range, output_range=self.output_range, bgr=self.bgr, output=self.output

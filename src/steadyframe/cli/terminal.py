@@ -30,7 +30,7 @@ def show(result: Any, as_json: bool, *, piped: bool = False) -> None:
 
 def on(device: str | None, scheduler: str | None = None) -> Callable[[], str]:
     def where() -> str:
-        from steadyframe.models.placement import describe_device
+        from steadyframe.models.devices import describe_device
 
         return f"{device or 'the best device'} of each worker" if scheduler else describe_device(device)
 

@@ -11,16 +11,15 @@ from PIL import Image, ImageDraw
 from steadyframe.demo.network import WEIGHTS, Glass
 from steadyframe.errors import SteadyframeError, some
 from steadyframe.experiments import samples
-from steadyframe.image.camera import drift
+from steadyframe.image.affine import drift
 from steadyframe.image.pixels import Pixels
 from steadyframe.image.tensors import from_batch, to_batch
 from steadyframe.kinds.picture import Picture
-from steadyframe.media.clip import DEFAULT_RATE, ClipInfo
-from steadyframe.media.clips import open_clip, write_video
-from steadyframe.media.frame import ClipFrame
-from steadyframe.media.stills import read_still, write_png
+from steadyframe.media.clip import DEFAULT_RATE, ClipFrame, ClipInfo
+from steadyframe.media.images.stills import read_still, write_png
+from steadyframe.media.inputs import open_clip, write_video
 from steadyframe.metrics.measurement import Measurement
-from steadyframe.models.loading import load, save
+from steadyframe.models.load import load, save
 from steadyframe.models.model import device_of
 from steadyframe.models.probing import outputs_of
 from steadyframe.progress import OnProgress

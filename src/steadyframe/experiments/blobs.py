@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from steadyframe.image.bands import blur
+from steadyframe.image.tensors import blur
 from steadyframe.image.warp import rest_positions
 
 _WEAK, _STRONG = 0.1, 0.2

@@ -17,7 +17,7 @@ from steadyframe.experiments.experiment import Task, up_and_down
 from steadyframe.experiments.page import Claim, Conclusions
 from steadyframe.experiments.parts import random_crop
 from steadyframe.experiments.rates import best_rates
-from steadyframe.models.placement import has_bfloat16
+from steadyframe.models.devices import has_bfloat16
 from steadyframe.steerable import to_frames
 from steadyframe.studies.plot import bars
 from steadyframe.studies.summary import Row

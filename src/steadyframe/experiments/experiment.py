@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.page import Conclusions
-from steadyframe.models.placement import choose_device
+from steadyframe.models.devices import choose_device
 from steadyframe.report.figures import as_png
 from steadyframe.studies.summary import Row
 from steadyframe.studies.trial import Arm, Findings, Trial

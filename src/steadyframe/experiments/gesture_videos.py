@@ -13,7 +13,7 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.image.pixels import as_rgb, resized
 from steadyframe.image.tensors import to_batch
 from steadyframe.image.warp import rest_positions
-from steadyframe.media.stills import STILL_SUFFIXES, find_files, read_still
+from steadyframe.media.images.stills import STILL_SUFFIXES, find_files, read_still
 
 _GENERATED_FRAMES = 24
 _GENERATED_SETS = 9

@@ -12,13 +12,13 @@ from steadyframe.experiments.experiment import Task, picture_grid
 from steadyframe.experiments.highlights import bright_shapes
 from steadyframe.experiments.page import Conclusions
 from steadyframe.experiments.parts import random_crop
-from steadyframe.image.camera import drift
+from steadyframe.image.affine import drift
 from steadyframe.image.tensors import to_batch
 from steadyframe.kinds.light import perceived
 from steadyframe.kinds.picture import psnr_db
 from steadyframe.losses.single_frame_loss import SingleFrameLoss
-from steadyframe.media.sources import spread
-from steadyframe.media.stills import LINEAR_SUFFIXES, find_files, read_still
+from steadyframe.media.images.stills import LINEAR_SUFFIXES, find_files, read_still
+from steadyframe.media.inputs import spread
 from steadyframe.studies.protocol import loss_options
 from steadyframe.studies.summary import Row
 from steadyframe.studies.trial import Arm, Findings

@@ -20,8 +20,8 @@ from steadyframe.image.flow import pull
 from steadyframe.image.tensors import from_batch, to_batch
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.clip import DEFAULT_RATE
-from steadyframe.metrics.equivariance import NUDGES
 from steadyframe.metrics.smoothness import FastChange, smoothness
+from steadyframe.metrics.survey import NUDGES
 from steadyframe.studies import protocol
 from steadyframe.studies.plot import trade_off
 from steadyframe.studies.summary import Row, Spread

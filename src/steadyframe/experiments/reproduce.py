@@ -20,7 +20,7 @@ from steadyframe.experiments.gestures import Gestures
 from steadyframe.experiments.hdr import Hdr
 from steadyframe.experiments.page import Claim, write_experiment_page
 from steadyframe.experiments.rates import tuned_arms
-from steadyframe.models.placement import gpus_to_share, local_device
+from steadyframe.models.devices import gpus_to_share, local_device
 from steadyframe.progress import OnProgress
 from steadyframe.report.tables import columns
 from steadyframe.storage import fingerprint_files

@@ -12,9 +12,9 @@ from steadyframe.filter.scene import Scene, scene_of, step_between
 from steadyframe.filter.schedule import Schedule
 from steadyframe.filter.shot import Shot
 from steadyframe.filter.strength import DEFAULT_LOOKAHEAD, DEFAULT_SMOOTH, MOST_LOOKAHEAD, check_smooth, strength_of
-from steadyframe.image.in_memory import Form, as_floats
+from steadyframe.image.arrays import Form, as_floats
 from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.choosing import check_kind
+from steadyframe.kinds.detect import check_kind
 from steadyframe.kinds.kind import Kind
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 
 from steadyframe.errors import SteadyframeError, option
-from steadyframe.image.in_memory import Values, as_floats, check_input_range, read_input
+from steadyframe.image.arrays import Values, as_floats, check_input_range, read_input
 from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.choosing import KINDS, find_kind
+from steadyframe.kinds.detect import KINDS, find_kind
 from steadyframe.kinds.evidence import LINEAR, Evidence
 from steadyframe.kinds.kind import Kind
 

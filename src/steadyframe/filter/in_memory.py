@@ -9,7 +9,7 @@ from steadyframe.errors import SteadyframeError, option
 from steadyframe.filter.deflicker import Deflicker
 from steadyframe.filter.frames import kind_for, read_source
 from steadyframe.filter.keys import find_looks
-from steadyframe.image.in_memory import Form, as_floats, check_input_range, check_is_sequence, is_in_range, read_input
+from steadyframe.image.arrays import Form, as_floats, check_input_range, check_is_sequence, is_in_range, read_input
 from steadyframe.image.pixels import Pixels
 
 _PROBED_FRAMES = 8

@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from steadyframe.filter.maths import blend_into, energy, mixed, size_of
-from steadyframe.image.cuts import is_cut
-from steadyframe.image.flow import estimate_flow, pixel_grid, pull, reversed_flow, stays_inside
+from steadyframe.image.flow import estimate_flow, is_cut, pixel_grid, pull, reversed_flow, stays_inside
 from steadyframe.image.pixels import Pixels, blurred, resized
 
 _HALF_TRUSTED_STRAY_PX = 2.0

@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyframe.image.cuts import is_cut
-from steadyframe.image.flow import estimate_flow, guide_of, pull, stays_inside, stays_visible
+from steadyframe.image.flow import estimate_flow, guide_of, is_cut, pull, stays_inside, stays_visible
 from steadyframe.image.pixels import Pixels
 
 _FLOW_PIXELS = 960 * 540

@@ -1,4 +1,4 @@
-"""The motion between two frames of a real video, by dense inverse search (Kroeger et al. 2016).
+"""The motion between two frames of a real video, by dense inverse search (Kroeger et al. 2016), and cuts.
 
 A flow is (H, W, 2), as x, y in pixels: how far from each pixel its content lies in the other frame.
 """
@@ -13,6 +13,11 @@ from numpy.typing import NDArray
 from steadyframe.image.pixels import MOST_CHANNELS, Pixels, in_fours, resized
 
 _SMALLEST_SIDE = 32
+
+_THUMBNAIL_WIDTH = 96
+_LEAST_LIKENESS = 0.45  # real cuts score under 0.2, and fast motion over 0.7
+_MOST_CHANGE = 0.25
+_NOISE = 0.004
 
 
 def guide_of(pixels: Pixels, most_pixels: int, *, linear: bool = False) -> Pixels:
@@ -76,3 +81,17 @@ def pixel_grid(height: int, width: int) -> Pixels:
 
 def _grey_bytes(guide: Pixels) -> NDArray[np.uint8]:
     return np.asarray(cv2.convertScaleAbs(cv2.transform(guide, np.full((1, 3), 255 / 3))))
+
+
+def is_cut(guide: Pixels, other: Pixels, flow: Pixels) -> bool:
+    """True if, even along the flow, the frames' structure does not correlate or their colours are far apart."""
+    height, width = guide.shape[:2]
+    shrink = max(1, max(height, width) // _THUMBNAIL_WIDTH)
+    size = (max(2, width // shrink), max(2, height // shrink))
+    # A dense flow can bend any picture toward any other, so only its broad motion is allowed to explain the change.
+    broad = np.asarray(cv2.GaussianBlur(resized(flow, size) / np.float32(shrink), (0, 0), 3), np.float32)
+    here = resized(guide, size)
+    there = pull(resized(other, size), broad)
+    a, b = (picture - cv2.GaussianBlur(picture, (0, 0), 3) for picture in (here, there))
+    likeness = (2 * np.mean(a * b) + _NOISE**2) / (np.mean(a * a) + np.mean(b * b) + _NOISE**2)
+    return bool(likeness < _LEAST_LIKENESS or np.abs(here - there).mean() > _MOST_CHANGE)

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.flow import pull
 from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, figure, ratio
+from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, Sums, figure, ratio
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers, Swatch
 from steadyframe.kinds.planes import Nature, Planes
-from steadyframe.kinds.sums import Sums
 
 if TYPE_CHECKING:
     from torch import Tensor

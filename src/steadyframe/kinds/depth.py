@@ -7,11 +7,20 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.comparison import DEFAULT_KEEP, TINY, Bound, Comparison, figure, ratio
+from steadyframe.kinds.comparison import (
+    DEFAULT_KEEP,
+    TINY,
+    Bound,
+    Comparison,
+    Sums,
+    correlation,
+    figure,
+    moments,
+    ratio,
+)
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers, Swatch
 from steadyframe.kinds.planes import Nature, Planes
-from steadyframe.kinds.sums import Sums, correlation, moments
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,10 +10,9 @@ import numpy as np
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.flow import pull
 from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.comparison import Comparison
+from steadyframe.kinds.comparison import Comparison, Sums
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.planes import Planes
-from steadyframe.kinds.sums import Sums
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from steadyframe.image.pixels import Pixels, as_grey
-from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, figure, ratio
+from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, Sums, figure, ratio, total
 from steadyframe.kinds.evidence import LINEAR, Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers, Swatch
 from steadyframe.kinds.planes import Planes, opacity_as_votes, opacity_of
-from steadyframe.kinds.sums import Sums, total
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -9,11 +9,21 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from steadyframe.image.pixels import Pixels, as_grey, as_rgb, blurred
-from steadyframe.kinds.comparison import DEFAULT_KEEP, TINY, Bound, Comparison, figure, ratio
+from steadyframe.kinds.comparison import (
+    DEFAULT_KEEP,
+    TINY,
+    Bound,
+    Comparison,
+    Sums,
+    correlation,
+    figure,
+    moments,
+    ratio,
+    total,
+)
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers
 from steadyframe.kinds.planes import Nature, Planes, opacity_as_votes, opacity_of
-from steadyframe.kinds.sums import Sums, correlation, moments, total
 
 if TYPE_CHECKING:
     from torch import Tensor

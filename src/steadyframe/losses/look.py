@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from steadyframe.image.bands import chroma, octaves
+from steadyframe.image.tensors import chroma, octaves
 from steadyframe.losses.recipe import Look
 from steadyframe.losses.style import StyleLoss
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from steadyframe.image.bands import blur
+from steadyframe.image.tensors import blur
 
 _BEND_CELL_PX = 24
 _LAYER_CELL_PX = 48

@@ -12,7 +12,7 @@ from steadyframe.image.affine import affine_positions, draw_motions
 from steadyframe.image.motion import Motion
 from steadyframe.image.tensors import from_batch
 from steadyframe.image.warp import rest_positions, warp
-from steadyframe.kinds.choosing import check_kind, find_kind
+from steadyframe.kinds.detect import check_kind, find_kind
 from steadyframe.kinds.evidence import LINEAR, Evidence
 from steadyframe.kinds.kind import Kind
 from steadyframe.losses.look import look_loss

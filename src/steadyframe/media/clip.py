@@ -1,14 +1,20 @@
-"""A clip is a video file, a folder of frames, an animated image or a pipe."""
+"""A clip and its frames. It is a video file, a folder of frames, an animated image, a pipe or frames in memory."""
 
-from collections.abc import Callable, Generator, Iterator
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
+from steadyframe.errors import SteadyframeError, warn
+from steadyframe.image.pixels import Pixels
 from steadyframe.media.colour import Colour
-from steadyframe.media.frame import ClipFrame
+
+MAX_PIXELS = 8192 * 8192
 
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv"),
@@ -18,6 +24,25 @@ PIPE = Path("-")
 DEFAULT_RATE = Fraction(25)
 FULL_DEPTH = 32
 """As `ClipInfo.bits`: values that are not integers, which a file stores as finely as it can."""
+
+_PIXELS_SEARCHED = 50_000_000
+_PLACES = 8
+_OPAQUE = 0.99  # lossy codecs, and widening from 10 bits, leave ones a little short
+
+
+@dataclass(frozen=True)
+class ClipFrame:
+    pixels: Pixels
+    alpha: Pixels | None = None
+    time_s: Fraction = Fraction(0)
+    duration_s: Fraction = Fraction(0)
+    labels: Pixels | None = None
+    """(H, W, 1): whole numbers, which an indexed PNG holds in place of `pixels`."""
+
+
+def check_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise SteadyframeError(f"{path} is {width}x{height}, past the limit of {MAX_PIXELS:,} pixels. Scale it down.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,3 +100,33 @@ class Source(Clip, Protocol):
     def carry_on(self) -> None:
         """Sampling is over, so a pipe may now be read past its opening."""
         return
+
+
+def with_alpha_checked(clip: Clip) -> ClipInfo:
+    """A small clip is searched whole, and a large one in stretches from its first frame to its last."""
+    info = clip.info
+    if not info.alpha:
+        return info
+    length = max(1, _PIXELS_SEARCHED // (info.width * info.height * _PLACES))
+    if info.frames <= length * _PLACES:
+        starts, length = [0], info.frames
+    else:
+        starts = [int(start) for start in np.linspace(0, info.frames - length, _PLACES)]
+    for start in starts:
+        with closing(clip.frames(start)) as frames:
+            if _any_see_through(itertools.islice(frames, length)):
+                return info
+    return replace(info, alpha=False)
+
+
+def as_described(frame: ClipFrame, info: ClipInfo) -> ClipFrame:
+    """Every frame of a clip has alpha, or none has."""
+    if info.alpha:
+        return replace(frame, alpha=np.ones(frame.pixels.shape[:2], np.float32)) if frame.alpha is None else frame
+    if _any_see_through([frame]):
+        warn(f"{info.path} is opaque where it was sampled, so the alpha that some of its frames have is dropped.")
+    return replace(frame, alpha=None)
+
+
+def _any_see_through(frames: Iterable[ClipFrame]) -> bool:
+    return any(frame.alpha is not None and frame.alpha.min() < _OPAQUE for frame in frames)

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyframe.image.blank import content, has_content
+from steadyframe.image.flow import guide_of
 from steadyframe.image.pixels import Pixels
-from steadyframe.media.clip import Clip
-from steadyframe.media.frame import ClipFrame
+from steadyframe.media.clip import Clip, ClipFrame
 
 _TRIES_IN_A_PART = 4
 _SEARCHED_FRAMES = 2000
+
+_LEAST_VISIBLE = 1.5 / 255
+_LEAST_CONTENT = 0.15
 
 
 class Stretch(NamedTuple):
@@ -67,3 +69,14 @@ def _fullest(clip: Clip, count: int) -> list[int]:
     fullness = np.array([content(frame.pixels, linear=clip.info.linear) for frame in frames])
     fullish = np.flatnonzero(fullness >= fullness.max() / 2).tolist()
     return sorted({fullish[len(fullish) * part // count] for part in range(count)})
+
+
+def content(frame: Pixels, *, linear: bool = False) -> float:
+    """The share of the frame that stands out from its commonest tone, however dark the frame is."""
+    small = guide_of(frame, 128 * 128, linear=linear)
+    apart = np.abs(small - np.median(small, axis=(0, 1))).max(2)
+    return float(np.mean(apart > max(_LEAST_VISIBLE, 0.03 * np.quantile(apart, 0.99))))
+
+
+def has_content(frame: Pixels, *, linear: bool = False) -> bool:
+    return content(frame, linear=linear) > _LEAST_CONTENT

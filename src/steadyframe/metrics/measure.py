@@ -6,16 +6,16 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from steadyframe.media.sources import Sources, find_material
+from steadyframe.errors import require
+from steadyframe.kinds.detect import check_kind
+from steadyframe.media.inputs import Sources, find_material
 from steadyframe.metrics import verdict
-from steadyframe.metrics.equivariance import equivariance_errors
-from steadyframe.metrics.measure_options import check_options
 from steadyframe.metrics.measurement import ClipFigures, Flicker, Measurement
 from steadyframe.metrics.preview import preview_of
 from steadyframe.metrics.reference import open_reference
-from steadyframe.metrics.survey import DEFAULT_FRAMES, Survey, survey
+from steadyframe.metrics.survey import DEFAULT_FRAMES, Survey, equivariance_errors, survey
 from steadyframe.metrics.viewer import viewers_of
-from steadyframe.models.placement import choose_device
+from steadyframe.models.devices import choose_device
 from steadyframe.progress import OnProgress, Progress, ignore
 from steadyframe.report.html import check_report
 from steadyframe.report.model_page import write_report
@@ -94,3 +94,10 @@ def measurement_of(found: Survey, on_progress: OnProgress, *, equivariance: bool
 def _mean_of_known(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return sum(known) / len(known) if known else None
+
+
+def check_options(*, kind: str | None, frames: int, report: PathLike | None, force: bool) -> None:
+    require(2 <= frames <= 2000, "frames", frames, "from 2 to 2000")
+    check_kind(kind)
+    if report is not None:
+        check_report(Path(report), force=force)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from steadyframe.image.camera import drift
+from steadyframe.image.affine import drift
 from steadyframe.image.pixels import Pixels, shrunk
 from steadyframe.image.tensors import from_batch, to_batch
+from steadyframe.media.inputs import Material
 from steadyframe.media.sampling import Stretch, frames_of, frames_with_content
-from steadyframe.media.sources import Material
 from steadyframe.metrics.viewer import STILL_PIXELS, Viewer
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.report.preview import Preview, make_preview

@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from steadyframe.errors import SteadyframeError, option
+from steadyframe.kinds.comparison import Sums
 from steadyframe.kinds.kind import Change, Kind, Layers
 from steadyframe.kinds.picture import psnr_db
-from steadyframe.kinds.sums import Sums
-from steadyframe.media.clip import Clip, ClipInfo
-from steadyframe.media.clips import open_clip
-from steadyframe.media.frame import ClipFrame
+from steadyframe.media.clip import Clip, ClipFrame, ClipInfo
+from steadyframe.media.inputs import open_clip
 from steadyframe.metrics.smoothness import FastChange, smoothness
 from steadyframe.metrics.tally import Views
 from steadyframe.models.geometry import Geometry

@@ -1,24 +1,24 @@
 """Go through clips, or stills in their place, and tally what the models make of them."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.image.blank import has_content
-from steadyframe.image.correspondence import Follower, filmed
+from steadyframe.image.correspondence import Follower, Nudge, filmed, nudged
 from steadyframe.image.pixels import Pixels, shrunk
 from steadyframe.kinds.comparison import Comparison, summarize
 from steadyframe.media.clip import Clip
-from steadyframe.media.sampling import Stretch, frames_of, stretches
-from steadyframe.media.sources import Material, spread
+from steadyframe.media.inputs import Material, spread
+from steadyframe.media.sampling import Stretch, frames_of, has_content, stretches
 from steadyframe.metrics import verdict
 from steadyframe.metrics.reference import AgainstReference
 from steadyframe.metrics.tally import Tally, Views
-from steadyframe.metrics.unsteadiness import Unsteadiness, unsteadiness
+from steadyframe.metrics.verdict import Unsteadiness, unsteadiness
 from steadyframe.metrics.viewer import STILL_PIXELS, Viewer
+from steadyframe.metrics.warping import WarpingError
 from steadyframe.progress import OnProgress, Progress
 
 DEFAULT_FRAMES = 60
@@ -26,6 +26,14 @@ DEFAULT_FRAMES = 60
 _STRETCH_FRAMES = 10
 _MOST_STILLS = 12
 _STILLS_OF_CLIPS = 4
+
+NUDGES = {
+    "pixel_shift": Nudge(shift_px=(1, 1)),  # needs no interpolation, so it has no floor
+    "subpixel_shift": Nudge(shift_px=(0.5, 0.25)),
+    "rotation": Nudge(rotation_deg=0.5),
+    "zoom": Nudge(zoom=0.985),
+    "noise": Nudge(noise_sigma=0.01),
+}
 
 
 @dataclass
@@ -138,3 +146,13 @@ def _unless_blank(clip: Clip, stretch: Stretch) -> Iterator[Pixels | None]:
         is_full = has_content(frame.pixels, linear=clip.info.linear)
         began_full = is_full if index == 0 else began_full
         yield None if index > 1 and began_full and not is_full else frame.pixels
+
+
+def equivariance_errors(viewer: Viewer, stills: Iterable[Pixels]) -> dict[str, float]:
+    errors, random = {name: WarpingError(viewer.kind) for name in NUDGES}, np.random.default_rng(0)
+    for still in stills:
+        output = viewer(still)
+        for name, error in errors.items():
+            twin, motion = nudged(still, NUDGES[name], random)
+            error.add(output, viewer(twin), motion)
+    return {name: viewer.kind.flicker(error.change) for name, error in errors.items()}

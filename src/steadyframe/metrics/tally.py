@@ -7,10 +7,9 @@ import numpy as np
 
 from steadyframe.image.correspondence import Correspondence
 from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.comparison import Comparison
+from steadyframe.kinds.comparison import Comparison, Sums
 from steadyframe.kinds.depth import Depth
 from steadyframe.kinds.kind import Kind
-from steadyframe.kinds.sums import Sums
 from steadyframe.metrics.viewer import Viewer
 from steadyframe.metrics.warping import WarpingError
 

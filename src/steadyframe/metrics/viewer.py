@@ -12,7 +12,7 @@ from steadyframe.image.pixels import Pixels, as_grey, as_rgb, shrunk
 from steadyframe.kinds.kind import Kind
 from steadyframe.kinds.light import perceived
 from steadyframe.kinds.picture import chroma
-from steadyframe.media.sources import Material
+from steadyframe.media.inputs import Material
 from steadyframe.models.model import Model, device_of
 from steadyframe.models.probing import PROBED_FRAMES, check_comparable, outputs_of, probe_kind
 from steadyframe.models.working_copy import working_copy

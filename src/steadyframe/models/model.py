@@ -14,8 +14,8 @@ from torch.nn import functional as F
 from steadyframe.errors import SteadyframeError
 from steadyframe.models.conventions import Conventions
 from steadyframe.models.cpu_kernels import CpuKernels
+from steadyframe.models.devices import with_graphs_on
 from steadyframe.models.geometry import Size, find_geometry
-from steadyframe.models.moving import with_graphs_on
 
 _LUMA = (0.299, 0.587, 0.114)
 

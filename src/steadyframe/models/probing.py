@@ -9,7 +9,7 @@ from torch import Tensor
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.pixels import Pixels, as_rgb, shrunk
 from steadyframe.image.tensors import from_batch, to_batch
-from steadyframe.kinds.choosing import find_kind
+from steadyframe.kinds.detect import find_kind
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.kind import Kind
 from steadyframe.models.model import Model, device_of

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
-from steadyframe.models.loading import copy_of
+from steadyframe.models.load import copy_of
 from steadyframe.models.model import Model, as_model
 
 _TIMINGS = 3

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 from steadyframe.errors import SteadyframeError, memory_advice, option, require
 from steadyframe.filter.in_memory import deflicker_frames
 from steadyframe.filter.strength import DEFAULT_SMOOTH, check_smooth
-from steadyframe.kinds.choosing import check_kind
+from steadyframe.kinds.detect import check_kind
 from steadyframe.media.clip import PIPE
 from steadyframe.media.times import Time
 from steadyframe.progress import OnProgress, ignore

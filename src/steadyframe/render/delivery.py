@@ -9,9 +9,9 @@ from pathlib import Path
 from steadyframe.cluster import Cluster
 from steadyframe.errors import SteadyframeError, option, require
 from steadyframe.media.clip import PIPE, Source
-from steadyframe.media.clips import check_clip
-from steadyframe.media.encoding import check_encoding
+from steadyframe.media.inputs import check_clip
 from steadyframe.media.times import Time, clock, seconds_in
+from steadyframe.media.video.codecs import check_encoding
 from steadyframe.render.work_folder import work_folder_for
 from steadyframe.storage import check_output, write_errors
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steadyframe.errors import some, warn
-from steadyframe.media.frame import ClipFrame
-from steadyframe.media.frame_folder import write_frame
-from steadyframe.media.stills import STILL_SUFFIXES, find_files
+from steadyframe.media.clip import ClipFrame
+from steadyframe.media.images.folder import write_frame
+from steadyframe.media.images.stills import STILL_SUFFIXES, find_files
 from steadyframe.render.job import Job
 from steadyframe.render.work_folder import WorkFolder
 from steadyframe.storage import flush_to_disk, move_into_place

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.clip import PIPE, ClipInfo, Source
-from steadyframe.media.frame import ClipFrame
-from steadyframe.media.frame_folder import FrameFolder, frame_suffix
+from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Source
+from steadyframe.media.images.folder import FrameFolder, frame_suffix
 
 ENDLESS = 2**40
 """The length of a pipe, until it ends."""

@@ -13,12 +13,11 @@ from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.pixels import Pixels, as_rgb, resized
 from steadyframe.image.tensors import from_batch, to_batch
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.clip import Source
-from steadyframe.media.frame import ClipFrame
+from steadyframe.media.clip import ClipFrame, Source
 from steadyframe.media.times import clock
+from steadyframe.models.devices import local_device
+from steadyframe.models.load import rebuilder
 from steadyframe.models.model import fingerprint_weights
-from steadyframe.models.placement import local_device
-from steadyframe.models.portable import rebuilder
 from steadyframe.models.tiling import Tiled
 from steadyframe.models.working_copy import working_copy
 from steadyframe.render.pipeline import ahead

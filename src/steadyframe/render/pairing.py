@@ -9,10 +9,9 @@ from fractions import Fraction
 from pathlib import Path
 
 from steadyframe.errors import SteadyframeError, warn
-from steadyframe.media.clip import PIPE, ClipInfo, Source
-from steadyframe.media.clips import open_clip
-from steadyframe.media.frame import ClipFrame
-from steadyframe.media.video_reader import VideoFile
+from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Source
+from steadyframe.media.inputs import open_clip
+from steadyframe.media.video.reader import VideoFile
 from steadyframe.render.job import ENDLESS, length_of
 from steadyframe.render.offset import check_in_step
 from steadyframe.render.pipeline import ahead

@@ -10,10 +10,9 @@ from steadyframe.image.pixels import Pixels, as_rgb, resized
 from steadyframe.kinds.kind import Kind, Layers
 from steadyframe.kinds.light import Light
 from steadyframe.kinds.picture import Picture
-from steadyframe.media.clip import PIPE, ClipInfo
+from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo
 from steadyframe.media.colour import Colour
-from steadyframe.media.encoding import CONTAINERS
-from steadyframe.media.frame import ClipFrame
+from steadyframe.media.video.codecs import CONTAINERS
 
 _MOST_BITS_FOR_LIGHT = 10
 

@@ -6,13 +6,12 @@ import numpy as np
 
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.pixels import Pixels, as_grey, as_rgb
-from steadyframe.kinds.choosing import KINDS
 from steadyframe.kinds.classes import Classes
+from steadyframe.kinds.detect import KINDS
 from steadyframe.kinds.evidence import LINEAR, Evidence
 from steadyframe.kinds.kind import Kind, Layers
 from steadyframe.kinds.matte import Matte
-from steadyframe.media.clip import Clip, ClipInfo
-from steadyframe.media.frame import ClipFrame
+from steadyframe.media.clip import Clip, ClipFrame, ClipInfo
 from steadyframe.media.sampling import frames_with_content
 from steadyframe.render.presenting import Presenter, timed_as
 

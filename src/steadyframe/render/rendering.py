@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from steadyframe.errors import SteadyframeError, option, warn
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.clip import PIPE
-from steadyframe.media.encoding import choose_encoding
-from steadyframe.media.frame import ClipFrame, check_size
-from steadyframe.media.pipes import write_pipe
+from steadyframe.media.clip import PIPE, ClipFrame, check_size
+from steadyframe.media.video.codecs import choose_encoding
+from steadyframe.media.video.y4m import write_pipe
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.render.delivery import Delivery
 from steadyframe.render.folder_output import FolderOutput

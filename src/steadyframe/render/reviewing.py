@@ -14,11 +14,10 @@ from steadyframe.image.pixels import Pixels, as_rgb, resized, shrunk
 from steadyframe.kinds.kind import Layers
 from steadyframe.kinds.light import Light
 from steadyframe.kinds.picture import Picture
-from steadyframe.media.clip import Clip
-from steadyframe.media.clips import open_clip
-from steadyframe.media.frame import ClipFrame
-from steadyframe.media.frame_folder import FrameFolder
-from steadyframe.metrics.drift import drift
+from steadyframe.media.clip import Clip, ClipFrame
+from steadyframe.media.images.folder import FrameFolder
+from steadyframe.media.inputs import open_clip
+from steadyframe.metrics.warping import drift
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.render.delivery import Delivery
 from steadyframe.render.job import Job

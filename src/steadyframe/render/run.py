@@ -12,12 +12,11 @@ from torch import nn
 from steadyframe.errors import memory_advice, option
 from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.clip import Source
-from steadyframe.media.clips import open_clip
-from steadyframe.media.frame import ClipFrame
+from steadyframe.media.clip import ClipFrame, Source
+from steadyframe.media.inputs import open_clip
 from steadyframe.media.sampling import sample_frames
 from steadyframe.media.times import Time
-from steadyframe.models.placement import gpus_to_share
+from steadyframe.models.devices import gpus_to_share
 from steadyframe.models.probing import PROBED_FRAMES, check_comparable, probe_kind
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.render.job import Job, length_of

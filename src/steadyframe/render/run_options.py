@@ -5,8 +5,8 @@ from pathlib import Path
 
 from steadyframe.errors import option, require
 from steadyframe.filter.strength import check_smooth
-from steadyframe.kinds.choosing import check_kind
-from steadyframe.media.clips import check_clip
+from steadyframe.kinds.detect import check_kind
+from steadyframe.media.inputs import check_clip
 from steadyframe.models.naming import check_device
 from steadyframe.render.delivery import Delivery
 from steadyframe.render.presenting import check_cutout

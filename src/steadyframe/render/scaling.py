@@ -10,7 +10,7 @@ import numpy as np
 
 from steadyframe.image.pixels import Pixels, in_fours
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.frame import ClipFrame
+from steadyframe.media.clip import ClipFrame
 from steadyframe.render.job import Job
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.media.frame import ClipFrame
+from steadyframe.media.clip import ClipFrame
 from steadyframe.render.job import Job
 from steadyframe.render.pipeline import ahead
 from steadyframe.render.work_folder import WorkFolder

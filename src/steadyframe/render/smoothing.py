@@ -10,7 +10,7 @@ from typing import TypeVar
 from steadyframe.filter.deflicker import Deflicker
 from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.frame import ClipFrame
+from steadyframe.media.clip import ClipFrame
 
 Carried = TypeVar("Carried")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from steadyframe.filter.keys import find_looks
 from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.frame import ClipFrame
+from steadyframe.media.clip import ClipFrame
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.render.pairing import Pair
 from steadyframe.render.presenting import side_by_side

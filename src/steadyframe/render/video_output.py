@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from steadyframe.errors import warn
-from steadyframe.media.encoding import Encoding
-from steadyframe.media.frame import ClipFrame
-from steadyframe.media.joining import Accompaniment, join
-from steadyframe.media.other_tracks import Routes
-from steadyframe.media.rehearsal import find_routes
-from steadyframe.media.video_reader import VideoFile
-from steadyframe.media.video_writer import encoding_errors, write_segment
+from steadyframe.media.clip import ClipFrame
+from steadyframe.media.tracks.remux import Routes
+from steadyframe.media.tracks.routes import find_routes
+from steadyframe.media.video.codecs import Encoding
+from steadyframe.media.video.reader import VideoFile
+from steadyframe.media.video.writer import Accompaniment, encoding_errors, join, write_segment
 from steadyframe.render.job import Job
 from steadyframe.render.work_folder import WorkFolder
 from steadyframe.storage import flush_to_disk, move_into_place

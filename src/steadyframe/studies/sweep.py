@@ -12,12 +12,12 @@ from torch import nn
 from steadyframe.errors import SteadyframeError
 from steadyframe.kinds.comparison import DEFAULT_KEEP
 from steadyframe.losses.single_frame_loss import ImageFunction
-from steadyframe.media.sources import Paths, as_paths, find_sources
+from steadyframe.media.inputs import Paths, as_paths, find_sources
 from steadyframe.metrics.survey import survey
+from steadyframe.models.devices import gpus_to_share, local_device
 from steadyframe.models.formats import factory
+from steadyframe.models.load import rebuilder
 from steadyframe.models.model import Model
-from steadyframe.models.placement import gpus_to_share, local_device
-from steadyframe.models.portable import rebuilder
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.report.tables import columns
 from steadyframe.storage import PathLike, fingerprint_files, write_file

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from steadyframe.cluster import Cluster
 from steadyframe.errors import option, require
-from steadyframe.kinds.choosing import check_kind
+from steadyframe.kinds.detect import check_kind
 from steadyframe.studies import protocol
 from steadyframe.studies.trial import Trial, with_seeds
 from steadyframe.training.settings import Settings

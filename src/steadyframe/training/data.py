@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from steadyframe.media.sources import Material, Sources, find_material, find_sources, spread
+from steadyframe.media.inputs import Material, Sources, find_material, find_sources, spread
 from steadyframe.storage import PathLike, fingerprint_files
 from steadyframe.training.examples import Candidates
 

@@ -12,8 +12,8 @@ from steadyframe.errors import SteadyframeError, option, warn
 from steadyframe.image.pixels import Pixels, as_rgb
 from steadyframe.kinds.kind import Kind, Layers
 from steadyframe.media.clip import Clip
-from steadyframe.media.sources import Material, Photo, spread
-from steadyframe.media.stills import read_still
+from steadyframe.media.images.stills import read_still
+from steadyframe.media.inputs import Material, Photo, spread
 from steadyframe.metrics.tally import LEAST_FOUND
 from steadyframe.training.targets import with_targets
 

@@ -8,8 +8,8 @@ from torch import nn
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.losses.single_frame_loss import ImageFunction
-from steadyframe.media.sources import spread
-from steadyframe.media.stills import read_still
+from steadyframe.media.images.stills import read_still
+from steadyframe.media.inputs import spread
 from steadyframe.models.model import Model, fingerprint_weights
 from steadyframe.storage import fingerprint_files
 from steadyframe.training.data import Data

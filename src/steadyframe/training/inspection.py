@@ -12,10 +12,10 @@ from steadyframe.image.pixels import Pixels, as_rgb, shrunk
 from steadyframe.image.tensors import to_batch
 from steadyframe.kinds.kind import Layers
 from steadyframe.losses.single_frame_loss import ImageFunction
-from steadyframe.media.sources import Material, Photo, spread
+from steadyframe.media.inputs import Material, Photo, spread
 from steadyframe.metrics.survey import DEFAULT_FRAMES, survey
 from steadyframe.metrics.viewer import STILL_PIXELS, Viewer, viewers_of
-from steadyframe.models.loading import copy_of, refuse_onnx
+from steadyframe.models.load import copy_of, refuse_onnx
 from steadyframe.models.model import Model
 from steadyframe.models.probing import PROBED_FRAMES
 from steadyframe.progress import OnProgress, Progress

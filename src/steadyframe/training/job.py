@@ -15,7 +15,7 @@ from steadyframe.losses.single_frame_loss import ImageFunction, SingleFrameLoss
 from steadyframe.losses.steady_loss import SteadyLoss
 from steadyframe.losses.style import StyleLoss
 from steadyframe.metrics.survey import DEFAULT_FRAMES
-from steadyframe.models.placement import choose_device
+from steadyframe.models.devices import choose_device
 from steadyframe.models.pretrained import resnet18_weights
 from steadyframe.models.working_copy import use_fastest_layout
 from steadyframe.progress import OnProgress, ignore

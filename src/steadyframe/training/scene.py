@@ -8,7 +8,7 @@ import numpy as np
 
 from steadyframe.image.pixels import Pixels, resized
 from steadyframe.kinds.kind import Change
-from steadyframe.media.sources import Material
+from steadyframe.media.inputs import Material
 from steadyframe.metrics.viewer import Viewer
 
 _SIDES = (128, 192, 256, 320, 384)

@@ -9,13 +9,13 @@ from torch import nn
 
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.motion import Motion
-from steadyframe.kinds.choosing import check_kind
+from steadyframe.kinds.detect import check_kind
 from steadyframe.losses.single_frame_loss import ImageFunction
-from steadyframe.media.sources import Material, Photo, Sources
+from steadyframe.media.inputs import Material, Photo, Sources
 from steadyframe.metrics.measure import measurement_of
 from steadyframe.metrics.preview import preview_of
 from steadyframe.metrics.survey import survey
-from steadyframe.models.loading import check_saveable, copy_of, save
+from steadyframe.models.load import check_saveable, copy_of, save
 from steadyframe.models.model import Model
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.report.html import check_report

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from steadyframe.errors import SteadyframeError, some, warn
-from steadyframe.media.stills import STILL_SUFFIXES, find_files
+from steadyframe.media.images.stills import STILL_SUFFIXES, find_files
 
 
 def with_targets(images: list[Path], folder: Path) -> list[tuple[Path, Path]]:

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from steadyframe.errors import SteadyframeError, option, warn
 from steadyframe.kinds.kind import Kind
+from steadyframe.models.devices import has_bfloat16
 from steadyframe.models.model import Model
-from steadyframe.models.placement import has_bfloat16
 
 _RANDOM_LAYERS = ("Dropout", "DropPath", "StochasticDepth", "RReLU")
 """Parts of the names of their classes, in torch, timm and torchvision."""

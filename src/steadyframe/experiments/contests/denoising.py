@@ -15,8 +15,8 @@ from steadyframe.experiments.contests.entrants import Layer, PixelNetwork, turne
 from steadyframe.experiments.parts import random_crop
 from steadyframe.image.tensors import to_batch
 from steadyframe.kinds.picture import psnr_db
-from steadyframe.media.sources import spread
-from steadyframe.media.stills import LINEAR_SUFFIXES, STILL_SUFFIXES, find_files, read_still
+from steadyframe.media.images.stills import LINEAR_SUFFIXES, STILL_SUFFIXES, find_files, read_still
+from steadyframe.media.inputs import spread
 
 _NOISE_SIGMA = 25 / 255
 _SIDE_PX = 256

@@ -12,8 +12,7 @@ from torch import nn
 from torch.export import ExportedProgram
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.models.moving import edited, with_graphs_on
-from steadyframe.models.placement import present_devices
+from steadyframe.models.devices import edited, present_devices, with_graphs_on
 
 _DEVICE = re.compile(rb'device": \{"type": "(\w+)", "index": (\w+)\}')
 

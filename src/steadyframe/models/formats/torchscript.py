@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.models.moving import script_on
+from steadyframe.models.devices import script_on
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Still images, and the clips that are made of them."""

@@ -1,0 +1,115 @@
+"""Sound tracks: copied, transcoded, and checked for damage."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import cast
+
+import av
+from av.container import OutputContainer
+
+from steadyframe.media.video.containers import Packet
+
+_TRANSCODED_RATE = 48_000
+_BITS_PER_CHANNEL = 96_000
+_MOST_CHANNELS = 8
+_PIECE = 480
+"""Samples. Transcoded sound is cut to this, however long its packets were."""
+_PLAIN_PCM = ("pcm_s", "pcm_u", "pcm_f", "pcm_alaw", "pcm_mulaw")
+
+Packets = Iterator[Packet]
+
+
+class CopiedSound:
+    def __init__(self, track: av.AudioStream, output: OutputContainer, length_s: Fraction | None) -> None:
+        self.stream = output.add_stream_from_template(track)
+        if track.layout.name.endswith("channels"):  # unspecified, which QuickTime's muxer refuses on closing
+            self.stream.codec_context.layout = _usual_layout(track)
+        name = track.codec_context.name
+        self._can_be_cut = name.startswith(_PLAIN_PCM) and "planar" not in name
+        self._rate, self._length_s = track.sample_rate, length_s
+        # Matroska has no edit list to hide a lead-in, and would start the pictures late to make room for it.
+        self._drops_lead_in = output.format.name in ("matroska", "webm")
+
+    def convert(self, packet: Packet | None) -> Packets:
+        if packet is not None and self._can_be_cut and packet.duration:
+            packet = self._cut(packet)
+        if packet is not None and not (self._drops_lead_in and (packet.pts or 0) < 0 and not _is_priming(packet)):
+            packet.stream = self.stream
+            yield packet
+
+    def _cut(self, packet: Packet) -> Packet | None:
+        """To the sample, as a packet of PCM can be half a second long."""
+        start, tick_s = packet.pts or 0, packet.time_base
+        if start >= 0 and (self._length_s is None or (start + (packet.duration or 0)) * tick_s <= self._length_s):
+            return packet
+        decoder = self.stream.codec_context
+        width = decoder.channels * int("".join(filter(str.isdigit, decoder.name)) or 8) // 8
+        first = max(0, round(-start * tick_s * self._rate))
+        stop = packet.size if self._length_s is None else round((self._length_s - start * tick_s) * self._rate)
+        if not (data := bytes(packet)[first * width : stop * width]):
+            return None
+        cut: Packet = av.Packet(data)
+        cut.time_base, cut.is_keyframe = tick_s, True
+        cut.pts = cut.dts = max(0, start)
+        cut.duration = round(Fraction(len(data) // width, self._rate) / tick_s)
+        return cut
+
+
+class TranscodedSound:
+    """One unbroken run of samples from zero: holes become silence, and a change of layout or rate is converted."""
+
+    def __init__(self, track: av.AudioStream, output: OutputContainer, length_s: Fraction | None, encoder: str) -> None:
+        layout = _usual_layout(track) if track.channels <= _MOST_CHANNELS else av.AudioLayout("stereo")
+        stream = output.add_stream(encoder, _TRANSCODED_RATE, layout=layout)
+        self.stream = cast(av.AudioStream, stream)
+        self.stream.codec_context.bit_rate = _BITS_PER_CHANNEL * layout.nb_channels
+        self._resampler, self._form, self._samples = av.AudioResampler(), ("", "", 0), 0
+        self._stop = math.inf if length_s is None else length_s * _TRANSCODED_RATE
+
+    def convert(self, packet: Packet | None) -> Packets:
+        if packet is None:
+            yield from self._encode(None)
+            yield from self.stream.encode(None)
+            return
+        for sound in decoded(packet) or ():
+            if self._form != (form := form_of(sound)):
+                yield from self._encode(None)
+                first = round(self._samples * sound.rate / _TRANSCODED_RATE)
+                in_step = {"async": "1", "min_hard_comp": "0.02", "first_pts": str(first)}
+                self._form = form
+                self._resampler = av.AudioResampler(
+                    self.stream.format, self.stream.layout, _TRANSCODED_RATE, _PIECE, in_step
+                )
+            yield from self._encode(sound)
+
+    def _encode(self, sound: av.AudioFrame | None) -> Packets:
+        for resampled in self._resampler.resample(sound):
+            if self._samples >= self._stop:
+                return
+            resampled.time_base, resampled.pts = Fraction(1, _TRANSCODED_RATE), self._samples
+            self._samples += resampled.samples
+            yield from self.stream.encode(resampled)
+
+
+def decoded(packet: Packet) -> list[av.AudioFrame] | None:
+    """None if it is damaged."""
+    try:
+        return cast(list[av.AudioFrame], packet.decode())
+    except MemoryError:
+        raise
+    except av.FFmpegError:
+        return None
+
+
+def form_of(sound: av.AudioFrame) -> tuple[str, str, int]:
+    return sound.format.name, sound.layout.name, sound.rate
+
+
+def _usual_layout(track: av.AudioStream) -> av.AudioLayout:
+    return av.AudioLayout(f"{track.channels}c")
+
+
+def _is_priming(packet: Packet) -> bool:
+    """Whether it is the silence that an encoder put first, and not sound that was cut away."""
+    return packet.has_sidedata("skip_samples")

@@ -1,0 +1,1 @@
+"""The pictures of video files and pipes, through PyAV."""

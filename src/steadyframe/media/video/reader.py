@@ -1,0 +1,107 @@
+"""Read a video file."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+from av.video.reformatter import VideoReformatter
+
+from steadyframe.errors import SteadyframeError, some, warn
+from steadyframe.media.clip import ClipFrame, Source, as_described, with_alpha_checked
+from steadyframe.media.colour import check_matrix
+from steadyframe.media.times import clock
+from steadyframe.media.tracks.excerpt import Excerpt
+from steadyframe.media.video.containers import is_broadcast, open_video
+from steadyframe.media.video.decoder import Decoded, Numbered, decode, keyframes_for, progressive
+from steadyframe.media.video.pixel_formats import describe, not_carried, to_pixels
+from steadyframe.media.video.scan import scan
+from steadyframe.media.video.timeline import timeline_of
+
+_ONE_FAULT_S = 2
+
+
+class VideoFile(Source):
+    """Its times begin at zero, with the first picture or the first sound. It holds no open file, and can be pickled."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._file, self._scan = path, path.absolute(), scan(path)
+        packets, empty = self._scan.packets, SteadyframeError(f"{path} holds no frame that can be decoded.")
+        if not packets["shown"].any():
+            raise empty
+        with open_video(path) as (container, stream):
+            time_base = Fraction(stream.time_base or 1 / self._scan.rate)
+            timeline = timeline_of(packets, time_base, self._scan.rate, broadcast=is_broadcast(container))
+            with closing(decode(path, packets, timeline.indices, 0)) as frames:
+                if (first := next(frames, None)) is None:
+                    raise empty
+            check_matrix(first.frame.colorspace, path)
+            timeline = timeline.without_first(first.number)  # a cut may open on frames that need what was cut away
+            sounds_s = [(one.start_time or 0) * (one.time_base or 0) for one in container.streams.audio]
+            zero = min([int(timeline.ticks[0]), *(max(0, round(start_s / time_base)) for start_s in sounds_s)])
+            is_animation = container.format.name in ("gif", "apng")  # where a pause is meant
+            self.timeline = timeline.shifted(-zero)
+            self.info = replace(describe(path, stream, first.frame, len(timeline)), rate=self._scan.rate)
+        self.not_carried, self.sound_checksum = not_carried(first.frame), self._scan.sound_checksum
+        self.info = with_alpha_checked(self)
+        if first.number and timeline.indices[0] < 0:  # and not just the B-frames that lead up to the first packet's
+            warn(f"The first {first.number} frames of {path} cannot be decoded, and are left out.")
+        places = {timeline.gap_near(packet) for packet in self._scan.skips}
+        if places := places | set(() if is_animation else timeline.holes()):
+            times = some((clock(self.time_of(index)) for index in sorted(places)), 10)
+            warn(f"{path} is damaged at {times}, or dropped frames there. What is left keeps its timing.")
+
+    def frames(self, start: int = 0) -> Generator[ClipFrame, None, None]:
+        with self.reading() as frame_at:
+            yield from map(frame_at, range(start, self.info.frames))
+
+    @contextmanager
+    def reading(self) -> Iterator[Callable[[int], ClipFrame]]:
+        info, reformatter, packets, indices = self.info, VideoReformatter(), self._scan.packets, self.timeline.indices
+        frames: Iterator[Numbered] = iter(())
+        place = info.frames
+
+        def frame_at(index: int) -> ClipFrame:
+            nonlocal frames, place
+            if index <= place or (index > place + 1 and self._keyframe_for(index) > place):
+                decoder.close()
+                decoded = decode(self._file, packets, indices, max(0, index - 1))  # for deinterlacing
+                frames = progressive(self._with_damage_named(decoder.enter_context(closing(decoded))), self.path)
+            place, frame = next((one for one in frames if one[0] >= index), (index, None))
+            if frame is None:
+                raise SteadyframeError(f"{self.path} has changed since it was opened. Run the command again.")
+            check_matrix(frame.colorspace, self.path)
+            time = self.time_of(index)
+            pixels, alpha = to_pixels(frame, (info.width, info.height), reformatter)
+            return as_described(ClipFrame(pixels, alpha, time, self.time_of(index + 1) - time), info)
+
+        with ExitStack() as decoder:
+            yield frame_at
+
+    def time_of(self, index: int) -> Fraction:
+        return int(self.timeline.ticks[index]) * self.info.time_base
+
+    def checksum(self, frames: range) -> int:
+        return self._scan.checksum
+
+    def excerpt(self, frames: range) -> Excerpt:
+        """What plays with these frames. Sound before the clip's first frame, or after its last, is part of it."""
+        first, stop = frames.start, frames.stop
+        start_s = self.time_of(first) if first else 0
+        offsets_s = tuple(offset * self.info.time_base - start_s for offset in self.timeline.offsets)
+        return Excerpt(self._file, offsets_s, first, self.time_of(stop) - start_s if stop < self.info.frames else None)
+
+    def _keyframe_for(self, index: int) -> int:
+        indices = self.timeline.indices
+        return int(indices[keyframes_for(index, self._scan.packets, indices)].max(initial=0))
+
+    def _with_damage_named(self, decoded: Iterator[Decoded]) -> Iterator[Numbered]:
+        last_s = None
+        for one in decoded:
+            if one.damaged:
+                time_s = self.time_of(one.number)
+                if last_s is None or time_s > last_s + _ONE_FAULT_S:
+                    warn(f"{self.path} is damaged at {clock(time_s)}. Where a frame is lost, the one before is held.")
+                last_s = time_s
+            yield one.number, one.frame
