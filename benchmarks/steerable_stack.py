@@ -16,8 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from steadyframe.experiments.parts import random_crop
-from steadyframe.experiments.samples import PHOTOS
+from steadyframe.experiments.datasets import TRAINING_PHOTOS, random_crop
 from steadyframe.image.pixels import as_rgb
 from steadyframe.image.tensors import to_batch
 from steadyframe.media.images.stills import STILL_SUFFIXES, find_files, read_still
@@ -68,7 +67,7 @@ def main() -> None:
     options = parser.parse_args()
 
     torch.manual_seed(0)
-    paths = find_files(options.photos, suffixes=STILL_SUFFIXES)[:PATCHES] if options.photos else PHOTOS
+    paths = find_files(options.photos, suffixes=STILL_SUFFIXES)[:PATCHES] if options.photos else TRAINING_PHOTOS
     photos = [to_batch([as_rgb(read_still(path).frame.pixels)])[0] for path in paths]
     colour = torch.stack([random_crop(photos[n % len(photos)], 2 * SEEN_PX - 1) for n in range(PATCHES)])
 

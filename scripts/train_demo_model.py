@@ -11,8 +11,7 @@ from skimage import data
 from torch.nn import functional as F
 
 from steadyframe.demo.network import WEIGHTS, Glass
-from steadyframe.experiments.parts import random_crop
-from steadyframe.experiments.samples import at_short_side
+from steadyframe.experiments.datasets import at_short_side, random_crop
 from steadyframe.image.tensors import blur, chroma, to_batch
 from steadyframe.losses.style import StyleLoss
 from steadyframe.models.model import luma

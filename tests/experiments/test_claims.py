@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from steadyframe.experiments.claims import exceeds, is_below, ratio_is
-from steadyframe.experiments.rates import best_rates
+from steadyframe.experiments.experiment import best_rates
 from steadyframe.studies.summary import Row, Spread
 
 

@@ -6,9 +6,8 @@ import pytest
 import torch
 
 from steadyframe.experiments.contests import digits
-from steadyframe.experiments.contests.contest import STEPS, TIME, VALIDATION
+from steadyframe.experiments.contests.contest import CONTROLS, STEPS, TIME, TURNING, VALIDATION
 from steadyframe.experiments.contests.digits import Digits
-from steadyframe.experiments.contests.entrants import CONTROLS, TURNING
 from steadyframe.experiments.contests.membranes import average_precision
 from steadyframe.experiments.experiment import Trainer
 from steadyframe.studies.trial import Findings, Trial
@@ -27,7 +26,7 @@ def test_later_seeds_use_the_rate_that_validation_chose_and_claims_use_those_see
         error = trial.seed + (20 if trial.arm["model"] == "equivariant" else 40) if is_best else 0
         return Findings({VALIDATION: 5 * trial.seed + (not is_best), "error": error, "flicker": 1})
 
-    monkeypatch.setitem(digits._SIZES, "smoke", replace(digits._SIZES["smoke"], rates=RATES, seeds=3))
+    monkeypatch.setitem(digits._SCALES, "smoke", replace(digits._SCALES["smoke"], rates=RATES, seeds=3))
     monkeypatch.setattr(Trainer, "__call__", trained)
     write_digits(tmp_path)
     command = ("reproduce", "digits", "--scale", "smoke", "--data", tmp_path, "-o", tmp_path / "out", "--json")
@@ -48,13 +47,13 @@ def test_at_equal_time_the_clock_sets_the_number_of_steps(tmp_path, monkeypatch)
 
     write_digits(tmp_path)
     contest = Digits("smoke", tmp_path)
-    contest.size = replace(contest.size, seconds=8)
+    contest.scale = replace(contest.scale, seconds=8)
     assert [steps_taken(TIME, 1), steps_taken(TIME, 4), steps_taken(STEPS, 1)] == [8, 2, None]
 
 
 def test_digits_sorted_by_class_are_dealt_evenly_into_parts_that_share_none():
     labels = torch.arange(500) // 50
-    parts = digits._dealt(labels, judged=1000)
+    parts = digits._stratified_split(labels, judged=1000)
     assert sorted(torch.cat(parts).tolist()) == list(range(500))
     assert [labels[part].bincount().tolist() for part in parts] == [[10] * 10, [10] * 10, [30] * 10]
 

@@ -3,9 +3,9 @@ import pytest
 import torch
 from skimage import feature, filters
 
-from steadyframe.experiments.blobs import blobs, canny, sobel
-from steadyframe.experiments.gesture_videos import generated_videos, read_video
-from steadyframe.experiments.highlights import bright_shapes
+from steadyframe.experiments.edges import blobs, canny, sobel
+from steadyframe.experiments.gestures import generated_videos, read_video
+from steadyframe.experiments.hdr import bright_shapes
 
 
 @pytest.mark.parametrize("binary", [False, True])

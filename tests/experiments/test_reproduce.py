@@ -7,10 +7,10 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from steadyframe.experiments.cifar_networks import NETWORKS
+from steadyframe.experiments.cifar import NETWORKS
 from steadyframe.experiments.edges import Edges
+from steadyframe.experiments.evaluation import flicker_of
 from steadyframe.experiments.gestures import Recognizer
-from steadyframe.experiments.regularized import flicker_of
 from steadyframe.image.tensors import blur
 from steadyframe.studies.intervals import Interval
 from tests.commands import steadyframe

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from steadyframe.demo.network import WEIGHTS, Glass
 from steadyframe.errors import SteadyframeError, some
-from steadyframe.experiments import samples
+from steadyframe.experiments import datasets
 from steadyframe.image.affine import drift
 from steadyframe.image.pixels import Pixels
 from steadyframe.image.tensors import from_batch, to_batch
@@ -57,9 +57,9 @@ def run_demo(
 
     with staged(folder) as draft:
         (draft / "photos").mkdir(parents=True)
-        for path in samples.PHOTOS:
+        for path in datasets.TRAINING_PHOTOS:
             write_png(draft / "photos" / f"{path.stem}.png", ClipFrame(_read(path, 2 * _SHORT_SIDE_PX)), 8)
-        _write(draft / "clip.mp4", _filmed(_read(samples.FILMED, _SHORT_SIDE_PX)))
+        _write(draft / "clip.mp4", _filmed(_read(datasets.TEST_PHOTO, _SHORT_SIDE_PX)))
         before = load(Glass(), weights=WEIGHTS)
         trainings: list[Training] = []
         after = stabilize(
@@ -91,7 +91,7 @@ def run_demo(
 
 
 def _read(path: Path, short_side_px: int) -> Pixels:
-    return samples.at_short_side(read_still(path).frame.pixels, short_side_px)
+    return datasets.at_short_side(read_still(path).frame.pixels, short_side_px)
 
 
 def _filmed(photo: Pixels) -> list[Pixels]:

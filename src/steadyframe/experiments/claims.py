@@ -1,13 +1,32 @@
-"""Decide whether a paper's claim held, from a 95% interval over seeds."""
+"""An experiment's conclusions: whether each claim held, from a 95% interval over seeds."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from steadyframe.experiments.page import Claim
-from steadyframe.studies.intervals import difference, ratio
+from steadyframe.studies.intervals import Interval, difference, ratio
 from steadyframe.studies.summary import Row, Spread
 
 HELD, FAILED, DIFFERENT, UNCLEAR, NOT_RUN = "held", "failed", "different", "unclear", "not run"
 _SAME_WITHIN = 0.05
+
+
+@dataclass(frozen=True)
+class Claim:
+    claim: str
+    paper: str
+    ours: str
+    verdict: str
+    interval: Interval | None = None
+    """The 95% interval on the difference or the ratio of our two figures. A single seed gives none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conclusions:
+    title: str
+    material: str
+    method: str
+    claims: list[Claim]
+    plot: bytes
 
 
 def lookup(rows: Sequence[Row], figure: str) -> Callable[..., Spread | None]:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from steadyframe.experiments.parts import block
+from steadyframe.experiments.regularization import conv_block
 
 
 class Colorizer(nn.Module):
@@ -12,15 +12,15 @@ class Colorizer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.chroma = nn.Sequential(
-            block(1, 16, stride=2),
-            block(16, 32),
+            conv_block(1, 16, stride=2),
+            conv_block(16, 32),
             nn.MaxPool2d(2),
-            block(32, 64),
+            conv_block(32, 64),
             nn.MaxPool2d(2),
-            block(64, 64),
-            block(64, 64),
+            conv_block(64, 64),
+            conv_block(64, 64),
             nn.Upsample(scale_factor=2),
-            block(64, 32),
+            conv_block(64, 32),
             nn.Conv2d(32, 2, 3, padding=1),
             nn.Upsample(scale_factor=4, mode="bilinear"),
         )

@@ -9,14 +9,15 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from steadyframe.baselines import DynamicFilterConv2d
 from steadyframe.errors import require
-from steadyframe.experiments.blobs import blobs, canny, sobel
-from steadyframe.experiments.claims import is_below, lookup
-from steadyframe.experiments.experiment import Task, angle_as_hue, picture_grid
-from steadyframe.experiments.page import Conclusions
-from steadyframe.experiments.rates import best_rates, how_tuned
+from steadyframe.experiments.claims import Conclusions, is_below, lookup
+from steadyframe.experiments.evaluation import angle_as_hue, picture_grid
+from steadyframe.experiments.experiment import TrainingTask, best_rates, how_tuned
+from steadyframe.image.tensors import blur
+from steadyframe.image.warp import rest_positions
 from steadyframe.steerable import DynamicSteerableConv2d, Frame
 from steadyframe.studies.plot import bars
 from steadyframe.studies.summary import Row
@@ -28,10 +29,41 @@ _WIDTH = 16
 _FILTERS = 2
 _MODELS = ("autoencoder", "DFN", "Frame-DFN", "DSFN")
 _SOBEL_SIGMA = 0.8493  # at which the 3x3 frame is Sobel's filter
+_WEAK, _STRONG = 0.1, 0.2  # Canny's thresholds
+
+
+def blobs(count: int, side_px: int, seed: int, *, binary: bool) -> Tensor:
+    """Random shapes (count, 1, side, side), with hard or smooth borders."""
+    field = blur(torch.randn(count, 1, side_px, side_px, generator=torch.Generator().manual_seed(seed)), 4)
+    return (field > 0).float() if binary else torch.sigmoid(6 * field / field.std())
+
+
+def sobel(images: Tensor) -> Tensor:
+    """The gradient's length, as scikit-image's `sobel` gives it."""
+    return (_gradient(images) / 4).square().mean(1, keepdim=True).sqrt()
+
+
+def canny(images: Tensor) -> Tensor:
+    """As scikit-image's `canny`: 1 on the gradient's maxima that are strong, or weak and joined to a strong one."""
+    gradient, (height, width) = _gradient(blur(images, 1)), images.shape[2:]
+    length = torch.hypot(*gradient.split(1, 1))
+    across = (gradient / gradient.abs().amax(1, keepdim=True).clamp_min(1e-9)).permute(0, 2, 3, 1)
+    here, step = rest_positions((height, width)), across * torch.tensor([2 / width, 2 / height])
+    ahead, behind = (F.grid_sample(length, here + side * step, align_corners=False) for side in (1, -1))
+    crests = ((length >= ahead.maximum(behind)) & (length >= _WEAK)).float()
+    edges = crests * (length >= _STRONG)
+    while not edges.equal(grown := crests * F.max_pool2d(edges, 3, 1, 1)):
+        edges = grown
+    return edges
+
+
+def _gradient(images: Tensor) -> Tensor:
+    along_x = torch.outer(torch.tensor([1.0, 2, 1]), torch.tensor([-1.0, 0, 1]))
+    return F.conv2d(F.pad(images, (1,) * 4, mode="replicate"), torch.stack([along_x, along_x.T])[:, None])
 
 
 @dataclass(frozen=True)
-class SetUp:
+class EdgeSetUp:
     kernel_px: int
     sigma: float
     label: Callable[[Tensor], Tensor] = sobel
@@ -39,16 +71,16 @@ class SetUp:
 
 
 _SET_UPS = {
-    "Sobel frame 3x3": SetUp(3, _SOBEL_SIGMA),
-    "other frame 3x3": SetUp(3, 0.6),
-    "frame 5x5": SetUp(5, 0.8),
-    "binary blobs 5x5": SetUp(5, 0.8, binary=True),
-    "Canny labels 5x5": SetUp(5, 0.8, canny),
+    "Sobel frame 3x3": EdgeSetUp(3, _SOBEL_SIGMA),
+    "other frame 3x3": EdgeSetUp(3, 0.6),
+    "frame 5x5": EdgeSetUp(5, 0.8),
+    "binary blobs 5x5": EdgeSetUp(5, 0.8, binary=True),
+    "Canny labels 5x5": EdgeSetUp(5, 0.8, canny),
 }
 
 
 @dataclass(frozen=True, kw_only=True)
-class Size:
+class EdgesScale:
     steps: int
     seeds: int
     rates: tuple[float, ...]
@@ -56,10 +88,10 @@ class Size:
     batch: int
 
 
-_SIZES = {
-    "smoke": Size(steps=3, seeds=1, rates=(0.01,), images=4, batch=1),
-    "small": Size(steps=600, seeds=5, rates=(0.01, 0.03, 0.1, 0.3), images=200, batch=1),
-    "paper": Size(steps=20_000, seeds=10, rates=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3), images=5000, batch=16),
+_SCALES = {
+    "smoke": EdgesScale(steps=3, seeds=1, rates=(0.01,), images=4, batch=1),
+    "small": EdgesScale(steps=600, seeds=5, rates=(0.01, 0.03, 0.1, 0.3), images=200, batch=1),
+    "paper": EdgesScale(steps=20_000, seeds=10, rates=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3), images=5000, batch=16),
 }
 
 
@@ -69,38 +101,35 @@ class Edges:
 
     def __init__(self, scale: str, data: Path | None) -> None:
         require(data is None, "data", str(data), "left out for edges, which generates its images as the paper did")
-        self.size = _SIZES[scale]
+        self.scale = _SCALES[scale]
 
     def arms(self) -> list[Arm]:
-        choices = itertools.product(_SET_UPS, _MODELS, self.size.rates)
+        choices = itertools.product(_SET_UPS, _MODELS, self.scale.rates)
         return [{"set-up": set_up, "model": model, "rate": rate} for set_up, model, rate in choices]
 
-    def task(self, arm: Arm, seed: int, device: torch.device) -> Task:
-        size, set_up = self.size, _SET_UPS[str(arm["set-up"])]
+    def task(self, arm: Arm, seed: int, device: torch.device) -> TrainingTask:
+        scale, set_up = self.scale, _SET_UPS[str(arm["set-up"])]
         training, validation, test = (
-            _labelled(set_up, count, part).to(device) for part, count in enumerate([size.images, 16, 32])
+            _labelled(set_up, count, part).to(device) for part, count in enumerate([scale.images, 16, 32])
         )
         model = _model(str(arm["model"]), set_up).to(device)
 
         def mean_square_error(pairs: Tensor) -> Tensor:
             return _inner(model(pairs[:, :1]) - pairs[:, 1:]).square().mean()
 
-        def judge() -> Findings:
+        def evaluate() -> Findings:
             errors = {"rmse": test, self.tuned_by: validation}
             figures = {name: 255 * float(mean_square_error(pairs).sqrt()) for name, pairs in errors.items()}
-            if (
-                seed
-                or arm["rate"] != statistics.median_high(size.rates)
-                or not isinstance(model, DynamicSteerableConv2d)
-            ):
+            is_shown = seed == 0 and arm["rate"] == statistics.median_high(scale.rates)
+            if not (is_shown and isinstance(model, DynamicSteerableConv2d)):
                 return Findings(figures)
             return Findings(figures, {f"DSFN, {arm['set-up']}": _picture(model, test[:1])})
 
-        return Task(
+        return TrainingTask(
             model=model,
             optimizer=torch.optim.Adam(model.parameters(), float(arm["rate"])),
-            loss=lambda: mean_square_error(training[torch.randint(size.images, (size.batch,))]),
-            judge=judge,
+            loss=lambda: mean_square_error(training[torch.randint(scale.images, (scale.batch,))]),
+            evaluate=evaluate,
         )
 
     def conclude(self, rows: list[Row]) -> Conclusions:
@@ -124,15 +153,15 @@ class Edges:
         return Conclusions(
             title="Edge detection",
             material=f"Generated blobs of {_SIDE_PX}x{_SIDE_PX}, labelled by the Sobel or Canny filter.",
-            method=f"Errors are RMS, on a scale of 255. Every model starts at zero. {how_tuned(best, self.size.rates)} "
-            "That data chooses the best baseline too. In the first set-up the frame is the filter that made the "
-            "labels, which flatters the DSFN.",
+            method=f"Errors are RMS, on a scale of 255. Every model starts at zero. "
+            f"{how_tuned(best, self.scale.rates)} That data chooses the best baseline too. In the first set-up the "
+            "frame is the filter that made the labels, which flatters the DSFN.",
             claims=claims,
             plot=bars(best, "rmse", logarithmic=True),
         )
 
 
-def _model(name: str, set_up: SetUp) -> nn.Module:
+def _model(name: str, set_up: EdgeSetUp) -> nn.Module:
     """Each has two input filters, or the first-order frame, and then three 1x1 layers. Each starts out giving zero."""
     size = set_up.kernel_px
     if name == "DSFN":
@@ -147,7 +176,7 @@ def _model(name: str, set_up: SetUp) -> nn.Module:
     atoms = Frame.named("gauss-hermite", size, order=1, sigma=set_up.sigma).atoms
     dynamic = DynamicFilterConv2d(1, 1, size, input_filters=atoms if name == "Frame-DFN" else _FILTERS)
     _zero(dynamic.taps)
-    nn.init.ones_(dynamic.mixing.weight)  # one number here, and a draw near zero would starve the filters
+    nn.init.ones_(dynamic.mixing.weight)  # a single number: drawn near zero, it would block the filters' gradient
     return dynamic
 
 
@@ -157,7 +186,7 @@ def _zero(layer: nn.Module) -> None:
 
 
 @functools.lru_cache(maxsize=3 * len(_SET_UPS))
-def _labelled(set_up: SetUp, count: int, seed: int) -> Tensor:
+def _labelled(set_up: EdgeSetUp, count: int, seed: int) -> Tensor:
     """(N, 2, H, W): each image and its label."""
     images = blobs(count, _SIDE_PX, seed, binary=set_up.binary)
     return torch.cat([images, set_up.label(images)], 1)

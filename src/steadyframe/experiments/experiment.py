@@ -1,51 +1,49 @@
-"""What the experiments have in common: each trial trains a network from scratch and is then judged."""
+"""What every experiment provides, how its trials are trained, and how their learning rates are chosen."""
 
-import base64
 import itertools
+import math
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import torch
-from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.experiments.page import Conclusions
+from steadyframe.experiments.claims import Conclusions
 from steadyframe.models.devices import choose_device
-from steadyframe.report.figures import as_png
 from steadyframe.studies.summary import Row
 from steadyframe.studies.trial import Arm, Findings, Trial
 
-SCALES = ("smoke", "small", "paper")
-_WARM_UP = 0.1
+SCALE_NAMES = ("smoke", "small", "paper")
+_WARM_UP = 0.1  # the share of training over which the rate rises
 _TIMED_STEPS = 6
 _LONGEST_TIMING_S = 2.0
 
 
-def up_and_down(done: float) -> float:
+def warm_up_and_decay(done: float) -> float:
     return min(0.05 + 0.95 * done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class TrainingTask:
     """A trial that is ready to train."""
 
     model: nn.Module
     optimizer: torch.optim.Optimizer
     loss: Callable[[], Tensor]
-    """On a new random batch each time."""
-    judge: Callable[[], Findings]
-    schedule: Callable[[float], float] = up_and_down
+    """Draws a new random batch on each call."""
+    evaluate: Callable[[], Findings]
+    schedule: Callable[[float], float] = warm_up_and_decay
     """The share of the peak learning rate, for the share of training that is done."""
     seconds: float | None = None
     """How long to train for, in place of the experiment's number of steps."""
 
 
-class Size(Protocol):
+class Scale(Protocol):
     """A dataclass with all that differs between an experiment's scales."""
 
     @property
@@ -55,19 +53,25 @@ class Size(Protocol):
 
 
 class Experiment(Protocol):
-    """Making one checks the data's layout. It holds paths, not data, since it is sent to every worker."""
+    """Its constructor checks the data's layout. It holds paths and not data, since it is sent to every worker."""
 
     @property
-    def size(self) -> Size: ...
+    def scale(self) -> Scale: ...
     @property
     def files(self) -> Sequence[Path]: ...
+    @property
+    def tuned_by(self) -> str | None:
+        """The validation figure by which seed 0 picks each model's rate. With None, all arms get all seeds."""
+
     def arms(self) -> list[Arm]: ...
-    def task(self, arm: Arm, seed: int, device: torch.device) -> Task: ...
+    def task(self, arm: Arm, seed: int, device: torch.device) -> TrainingTask: ...
     def conclude(self, rows: list[Row]) -> Conclusions: ...
 
 
 @dataclass(frozen=True)
 class Trainer:
+    """Trains one trial's network from scratch, and evaluates it."""
+
     experiment: Experiment
     device: str | None
 
@@ -77,12 +81,12 @@ class Trainer:
             times = list(self._steps(task))
             task.model.eval()
             with torch.no_grad():
-                findings = task.judge()
+                findings = task.evaluate()
         costs = {"step_ms": 1000 * statistics.median(times)} | ({"steps": len(times)} if task.seconds else {})
         return Findings(findings.figures | costs, findings.pictures)
 
     def seconds_for(self, trial: Trial) -> float:
-        """From its first few steps."""
+        """How long the trial would take, estimated from its first few steps."""
         times: list[float] = []
         with torch.random.fork_rng([]):
             task = self._task(trial)
@@ -92,20 +96,20 @@ class Trainer:
                 times.append(seconds)
                 if len(times) == _TIMED_STEPS or sum(times) > _LONGEST_TIMING_S:
                     break
-        return min(times) * self.experiment.size.steps
+        return min(times) * self.experiment.scale.steps
 
-    def _task(self, trial: Trial) -> Task:
+    def _task(self, trial: Trial) -> TrainingTask:
         torch.manual_seed(trial.seed)
         return self.experiment.task(trial.arm, trial.seed, choose_device(self.device))
 
-    def _steps(self, task: Task) -> Iterator[float]:
+    def _steps(self, task: TrainingTask) -> Iterator[float]:
         """Trains, and yields the seconds that each step took."""
         # A thread's own clock stands still while other programs have its core, but also while it waits for a GPU.
         clock = time.thread_time if next(task.model.parameters()).is_cpu else time.perf_counter
         spent = 0.0
 
         def done(step: int) -> float:
-            return spent / task.seconds if task.seconds else step / self.experiment.size.steps
+            return spent / task.seconds if task.seconds else step / self.experiment.scale.steps
 
         rates = torch.optim.lr_scheduler.LambdaLR(task.optimizer, lambda step: task.schedule(done(step)))
         for step in itertools.takewhile(lambda step: done(step) < 1, itertools.count()):
@@ -122,22 +126,31 @@ class Trainer:
             yield seconds
 
 
-def picture_grid(rows: Mapping[str, Sequence[Tensor]], titles: Sequence[str] = ()) -> str:
-    """Labelled rows of (C, H, W) images as a PNG in base64. RGB is in 0..1, and one channel is scaled to fit."""
-    width = max(map(len, rows.values()))
-    figure = Figure(figsize=(1.5 * width + 0.4, 1.5 * len(rows) + 0.3), dpi=100, layout="constrained")
-    grid = figure.subplots(len(rows), width, squeeze=False, subplot_kw={"xticks": [], "yticks": [], "frame_on": False})
-    for line, (label, images) in zip(grid, rows.items(), strict=True):
-        line[0].set_ylabel(label, fontsize=8)
-        for axes, image in zip(line, images, strict=False):
-            shown = image[0] if len(image) == 1 else image.clamp(0, 1).permute(1, 2, 0)
-            axes.imshow(shown.cpu().numpy(), cmap="gray")
-    for axes, title in zip(grid[0], titles, strict=False):
-        axes.set_title(title, fontsize=8)
-    return base64.b64encode(as_png(figure)).decode()
+def tuned_arms(arms: Sequence[Arm], rows: Sequence[Row], validation: str) -> list[Arm]:
+    """Each model at the rate that did best in the first seed's `rows`, or at the middle rate if it has none."""
+    losses = {tuple(row.arm.values()): row.figures[validation].mean for row in rows}
+    middle = statistics.median_high({float(arm["rate"]) for arm in arms})
+    return [
+        min(rivals, key=lambda arm: (losses.get(tuple(arm.values()), math.inf), arm["rate"] != middle))
+        for _, rivals in itertools.groupby(arms, _without_rate)
+    ]
 
 
-def angle_as_hue(angle_rad: Tensor, strength: Tensor) -> Tensor:
-    """(H, W) maps to an RGB image, which is dark where the strength is low."""
-    wheel = 0.5 + 0.5 * torch.cos(angle_rad - torch.arange(3).to(angle_rad)[:, None, None] * 2 * torch.pi / 3)
-    return wheel * (strength / strength.quantile(0.98).clamp_min(1e-9)).clamp(max=1)
+def best_rates(rows: Sequence[Row], validation: str) -> list[Row]:
+    """Of rows that differ only in rate, the one with the most seeds, and then the lowest validation figure."""
+    ranked = sorted(rows, key=lambda row: (-row.figures[validation].count, row.figures[validation].mean))
+    best = {_without_rate(row.arm): row for row in reversed(ranked)}
+    return [row for row in rows if row is best[_without_rate(row.arm)]]
+
+
+def how_tuned(best: Sequence[Row], rates: Sequence[float]) -> str:
+    """A sentence for the report, which counts the best rates that lie at an end of the range tried."""
+    at_an_end = sum(row.arm["rate"] in (min(rates), max(rates)) for row in best)
+    return (
+        "Each model trains once at every learning rate, and the other seeds use the rate that did best on validation "
+        f"data. For {at_an_end} of {len(best)} that was the lowest or highest tried."
+    )
+
+
+def _without_rate(arm: Arm) -> tuple[str | float, ...]:
+    return tuple(value for name, value in arm.items() if name != "rate")

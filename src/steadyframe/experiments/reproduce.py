@@ -8,20 +8,18 @@ from pathlib import Path
 from steadyframe.cluster import Cluster
 from steadyframe.errors import require, warn
 from steadyframe.experiments.cifar import Cifar
+from steadyframe.experiments.claims import Claim, Conclusions
 from steadyframe.experiments.colorization import Colorization
-from steadyframe.experiments.contests.contest import Contest
 from steadyframe.experiments.contests.denoising import Denoising
 from steadyframe.experiments.contests.digits import Digits
-from steadyframe.experiments.contests.membranes import Membranes
-from steadyframe.experiments.contests.zoom import Zoom
+from steadyframe.experiments.contests.membranes import Membranes, Zoom
 from steadyframe.experiments.edges import Edges
-from steadyframe.experiments.experiment import SCALES, Experiment, Trainer
+from steadyframe.experiments.experiment import SCALE_NAMES, Experiment, Trainer, tuned_arms
 from steadyframe.experiments.gestures import Gestures
 from steadyframe.experiments.hdr import Hdr
-from steadyframe.experiments.page import Claim, write_experiment_page
-from steadyframe.experiments.rates import tuned_arms
 from steadyframe.models.devices import gpus_to_share, local_device
 from steadyframe.progress import OnProgress
+from steadyframe.report.html import data_url, write_html
 from steadyframe.report.tables import columns
 from steadyframe.storage import fingerprint_files
 from steadyframe.studies.store import Store, stored_identity, write_json
@@ -55,14 +53,14 @@ class Reproduction:
     failed: dict[str, str]
     folder: str
     earlier_set_up: bool = False
-    """Whether the folder was only read, since its trials cannot be added to."""
+    """Whether the folder holds trials of an earlier `_SET_UP`, which are shown but never added to."""
 
     def __str__(self) -> str:
         lines = ([one.verdict, one.claim, one.ours, str(one.interval or "")] for one in self.claims)
         claims = columns([["verdict", "claim", "ours", "95% interval"], *lines])
         if self.earlier_set_up:
             stored = [self.material, columns(cells(self.rows)), claims if self.claims else ""]
-            return "\n\n".join(filter(None, [*stored, _earlier(self.folder)]))
+            return "\n\n".join(filter(None, [*stored, _earlier_set_up_notice(self.folder)]))
         failures = f" {len(self.failed)} trials failed." if self.failed else ""
         written = f"Open {Path(self.folder, 'report.html')}.{failures}"
         return "\n\n".join([self.material, columns(cells(self.rows)), claims, written])
@@ -81,27 +79,24 @@ def reproduce(
     on_progress: OnProgress,
 ) -> Reproduction | Estimate:
     require(name in EXPERIMENTS, "The experiment", name, f"one of {', '.join(EXPERIMENTS)}")
-    require(scale in SCALES, "scale", scale, f"one of {', '.join(SCALES)}")
+    require(scale in SCALE_NAMES, "scale", scale, f"one of {', '.join(SCALE_NAMES)}")
     here = str(local_device(device, is_remote=bool(cluster.scheduler)))
     experiment = EXPERIMENTS[name](scale, data and data.absolute())
-    trainer, trials = (
-        Trainer(experiment, device),
-        with_seeds(experiment.arms(), experiment.size.seeds if seeds is None else seeds),
-    )
+    trials = with_seeds(experiment.arms(), experiment.scale.seeds if seeds is None else seeds)
     stored = stored_identity(folder)
     if stored and stored.get("experiment") == name and stored.get("set_up", 1) < _SET_UP:
         return _as_stored(Store(folder, stored | {"scale": scale}), dry_run=dry_run)
-    sizes = {choice: value for choice, value in vars(experiment.size).items() if choice != "seeds"}
+    sizes = {choice: value for choice, value in vars(experiment.scale).items() if choice != "seeds"}
     identity = {"experiment": name, "set_up": _SET_UP, "scale": scale, "data": fingerprint_files(experiment.files)}
-    study = Study(Store(folder, identity | sizes), trials, trainer, experiment.files)
-    if isinstance(experiment, Contest | Edges):
+    study = Study(Store(folder, identity | sizes), trials, Trainer(experiment, device), experiment.files)
+    if experiment.tuned_by:  # the first seed tries every rate, and the others only the best
         tuning = replace(study, trials=[trial for trial in trials if trial.seed == 0])
         if not dry_run:
             tuning.run(cluster, on_progress, gpus=gpus_to_share(device))
         tuned = tuned_arms(experiment.arms(), summarize(tuning.outcomes()), experiment.tuned_by)
         study = replace(study, trials=[trial for trial in trials if trial.seed == 0 or trial.arm in tuned])
     if dry_run:
-        return study.estimate(_timed_once_for_each_kind(Trainer(experiment, here)))
+        return study.estimate(_timed_once_per_network(Trainer(experiment, here)))
 
     outcomes = study.run(cluster, on_progress, gpus=gpus_to_share(device))
     rows = summarize(outcomes)
@@ -116,14 +111,30 @@ def reproduce(
         folder=str(folder),
     )
     write_json(folder / "results.json", {"version": _SUMMARY_VERSION, **asdict(result)})
-    write_experiment_page(folder / "report.html", conclusions, {"scale": scale, **vars(experiment.size)}, outcomes)
+    _write_page(folder / "report.html", conclusions, {"scale": scale, **vars(experiment.scale)}, outcomes)
     return result
 
 
+def _write_page(path: Path, conclusions: Conclusions, settings: dict[str, object], outcomes: list[Outcome]) -> None:
+    write_html(
+        path,
+        "experiment.html",
+        title=conclusions.title,
+        conclusions=conclusions,
+        settings={name: value for name, value in settings.items() if not isinstance(value, tuple) and name != "seeds"},
+        seeds=len({outcome.trial.seed for outcome in outcomes}),
+        plot=data_url(conclusions.plot, "png"),
+        table=cells(summarize(outcomes)),
+        pictures={caption: png for outcome in outcomes for caption, png in outcome.findings.pictures.items()},
+        failures=[outcome for outcome in outcomes if outcome.error],
+    )
+
+
 def _as_stored(store: Store, *, dry_run: bool) -> Reproduction | Estimate:
+    """The results of an earlier set-up, read from its folder without training."""
     outcomes = store.outcomes()
     if dry_run:
-        warn(_earlier(store.folder))
+        warn(_earlier_set_up_notice(store.folder))
         return Estimate(trials=tuple(outcome.trial.name for outcome in outcomes), missing=0, seconds=0)
     try:
         summary = json.loads((store.folder / "results.json").read_bytes())
@@ -141,7 +152,7 @@ def _as_stored(store: Store, *, dry_run: bool) -> Reproduction | Estimate:
     )
 
 
-def _earlier(folder: Path | str) -> str:
+def _earlier_set_up_notice(folder: Path | str) -> str:
     return (
         f"The results in {folder} are from an earlier set-up of this experiment, with the verdicts that it gave. "
         "Nothing was trained or changed. To run the present set-up, choose another folder."
@@ -152,7 +163,8 @@ def _failures(outcomes: list[Outcome]) -> dict[str, str]:
     return {outcome.trial.name: outcome.error for outcome in outcomes if outcome.error}
 
 
-def _timed_once_for_each_kind(trainer: Trainer) -> Callable[[Trial], float]:
+def _timed_once_per_network(trainer: Trainer) -> Callable[[Trial], float]:
+    """A trial's estimated seconds. Arms that differ only in a choice that costs nothing share one measurement."""
     timed: dict[tuple[str | float, ...], float] = {}
 
     def seconds_for(trial: Trial) -> float:

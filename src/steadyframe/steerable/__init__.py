@@ -4,12 +4,11 @@ After Jacobsen, De Brabandere and Smeulders, "Dynamic Steerable Frame Networks".
 Throughout, x points right and y up, so a positive angle is counter-clockwise on screen, as in `torch.rot90`.
 """
 
-from steadyframe.steerable.conversion import to_frames, to_pixels
 from steadyframe.steerable.dynamic_conv import DynamicSteerableConv2d
-from steadyframe.steerable.frame_conv import FrameConv2d
+from steadyframe.steerable.frame_conv import FrameConv2d, to_frames, to_pixels
 from steadyframe.steerable.frames import Frame
 from steadyframe.steerable.function_spaces import FunctionSpace
-from steadyframe.steerable.groups import steering_matrix
+from steadyframe.steerable.polynomials import steering_matrix
 from steadyframe.steerable.pose import Pose
 
 __all__ = [

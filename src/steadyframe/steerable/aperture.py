@@ -1,5 +1,6 @@
 """The outer scale. No finite frame holds a Gaussian of every width, so a few widths are interpolated."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.steerable.arguments import check_count
-from steadyframe.steerable.atoms import gauss_hermite
+from steadyframe.steerable.frames import gauss_hermite
 
 
 @dataclass(frozen=True)
@@ -31,23 +32,20 @@ class ApertureBank:
         return torch.stack([frame * gain / frame[0].sum() for frame in frames])
 
     def log_aperture(self, position: Tensor) -> Tensor:
-        """Spread -1..1 over the range."""
+        """Map a network's output in -1..1 onto the range of log apertures."""
         low, high = math.log(self.least), math.log(self.most)
         return (low + high) / 2 + position * ((high - low) / 2)
 
-    def shares(self, log_aperture: Tensor) -> list[Tensor]:
-        """Each node's Lagrange weight."""
+    def interpolation_weights(self, log_aperture: Tensor) -> list[Tensor]:
+        """The Lagrange weight of each node at these apertures. They sum to 1."""
         at = log_aperture.clamp(math.log(self.least), math.log(self.most))
         nodes = self._nodes()
         distances = [at - node for node in nodes]
-        shares = []
+        weights = []
         for n, node in enumerate(nodes):
             factors = [distances[other] / (node - nodes[other]) for other in range(self.size) if other != n]
-            share = factors[0]
-            for factor in factors[1:]:
-                share = share * factor
-            shares.append(share)
-        return shares
+            weights.append(functools.reduce(torch.mul, factors))
+        return weights
 
     def _nodes(self) -> list[float]:
         low, high = math.log(self.least), math.log(self.most)

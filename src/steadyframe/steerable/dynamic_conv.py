@@ -9,26 +9,29 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.steerable import stored
+from steadyframe.steerable import migrations
 from steadyframe.steerable.aperture import ApertureBank
-from steadyframe.steerable.arguments import as_square_kernel, check_choice, check_count, check_order
-from steadyframe.steerable.atoms import steerable_sigma
-from steadyframe.steerable.conv_geometry import ConvGeometry, Size
-from steadyframe.steerable.frames import Frame
-from steadyframe.steerable.fused.autograd import can_fuse
-from steadyframe.steerable.fused.layer import fused_layer
-from steadyframe.steerable.groups import GROUP_PARAMETERS
+from steadyframe.steerable.arguments import (
+    ConvGeometry,
+    IntOrPair,
+    as_square_kernel,
+    check_choice,
+    check_count,
+    check_order,
+)
+from steadyframe.steerable.frames import Frame, steerable_sigma
+from steadyframe.steerable.fused.layer import can_fuse, fused_layer
 from steadyframe.steerable.harmonics import HarmonicBasis
-from steadyframe.steerable.maps import Field, at_least_float32, combine, mix
-from steadyframe.steerable.polynomials import exponents
+from steadyframe.steerable.maps import ComplexMap, at_least_float32, combine, mix
+from steadyframe.steerable.polynomials import GROUP_PARAMETERS, exponents
 from steadyframe.steerable.pose import Pose, PoseCoordinates, PoseScale, check_pose, soft_direction
 from steadyframe.steerable.pose_networks import (
     BuiltInNetwork,
     CustomPoseNetwork,
     EquivariantPoseNetwork,
+    NetworkWidths,
     PixelwiseNetwork,
-    Widths,
-    in_own_units,
+    rms_normalized,
 )
 from steadyframe.steerable.steering import mix_then_steer, steer_then_mix, steering_terms
 
@@ -37,11 +40,11 @@ _MAX_LOG_SCALE = math.log(2)
 _MAX_STRETCH = math.sinh(math.log(2)) / math.sqrt(2)
 
 _POSE_SCALES = {
-    # A free vector starts at length 1 wherever it is, and an equivariant one is as short as the image is flat.
+    # A free network's vectors start at length 1. An equivariant one's shrink in flat regions, so they fade sooner.
     PixelwiseNetwork: PoseScale(relative=1.0, softness=0.02, flat=0.0),
     EquivariantPoseNetwork: PoseScale(relative=1.0, softness=1.0, flat=1.0),
 }
-_OWN_NETWORK_SCALE = PoseScale(relative=0.0, softness=0.02, flat=0.0)
+_CUSTOM_NETWORK_SCALE = PoseScale(relative=0.0, softness=0.02, flat=0.0)
 _LEAST_HIDDEN = 2  # for each group: a direction has two coordinates
 
 
@@ -91,22 +94,22 @@ class DynamicSteerableConv2d(ConvGeometry):
     >>> torch.allclose(layer(x.rot90(1, (2, 3))), layer(x).rot90(1, (2, 3)), atol=1e-4)
     True
     >>> layer.estimate_pose(x).angle_rad.shape
-    torch.Size([2, 4, 20, 30])
+    torch.IntOrPair([2, 4, 20, 30])
     """
 
     atoms: Tensor
     aperture_atoms: Tensor | None
     pose_scale: Tensor
-    _version = stored.VERSION
+    _version = migrations.VERSION
 
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Size,
-        stride: Size = 1,
-        padding: Size | str | None = None,
-        dilation: Size = 1,
+        kernel_size: IntOrPair,
+        stride: IntOrPair = 1,
+        padding: IntOrPair | str | None = None,
+        dilation: IntOrPair = 1,
         groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
@@ -162,7 +165,7 @@ class DynamicSteerableConv2d(ConvGeometry):
             self.bias.uniform_(-bound, bound)
         if self.centre is not None:
             self.centre.zero_()
-        scale = _POSE_SCALES.get(type(self.pose_network), _OWN_NETWORK_SCALE)
+        scale = _POSE_SCALES.get(type(self.pose_network), _CUSTOM_NETWORK_SCALE)
         self.pose_scale.copy_(self.pose_scale.new_tensor(scale))
         if isinstance(self.pose_network, BuiltInNetwork):
             self.pose_network.reset_parameters()
@@ -186,11 +189,11 @@ class DynamicSteerableConv2d(ConvGeometry):
         if self.pose_sharing == "shared" and self.groups > 1:
             coordinates = coordinates.repeated(self.in_channels // self.groups)
 
-        unposed: Tensor | None = self.bias
+        unsteered: Tensor | None = self.bias
         if self.centre is not None:
-            unposed = mix([self._centres(pixels).permute(0, 2, 3, 1)], [self.centre], self.bias)
-        y = self._steer_and_mix(responses, coordinates, unposed)
-        # The round trip through rows is free, and makes the backward pass put its gradient channels-last at once.
+            unsteered = mix([self._centres(pixels).permute(0, 2, 3, 1)], [self.centre], self.bias)
+        y = self._steer_and_mix(responses, coordinates, unsteered)
+        # Flattening and viewing back copies nothing here, and makes the backward pass keep its gradient channels-last.
         y = y.flatten(0, 2).view(y.shape).permute(0, 3, 1, 2)
         return y.contiguous() if x.is_contiguous() else y
 
@@ -210,17 +213,18 @@ class DynamicSteerableConv2d(ConvGeometry):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        stored.migrate_pickled(self)
+        migrations.migrate_pickled(self)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any) -> None:
-        stored.migrate(state, prefix, metadata.get("version"), has_centre=self.centre is not None)
-        network, across = self.pose_network, stored.reads_across_groups(state, prefix)
+        migrations.migrate(state, prefix, metadata.get("version"), has_centre=self.centre is not None)
+        network, across = self.pose_network, migrations.reads_across_groups(state, prefix)
         if isinstance(network, BuiltInNetwork) and across is not None and across != (network.groups == 1):
             kind = "free" if isinstance(network, PixelwiseNetwork) else "equivariant"
-            stored.reshape_like(network, self._build_pose_network(kind, 1 if across else self.groups, "meta"))
+            migrations.reshape_like(network, self._build_pose_network(kind, 1 if across else self.groups, "meta"))
         super()._load_from_state_dict(state, prefix, metadata, *rest)
 
     def _poses_for(self, groups: int) -> int:
+        """How many poses each pixel has, if the pose network has this many groups."""
         return {"per-output": self.out_channels, "per-input": self.in_channels, "shared": groups}[self.pose_sharing]
 
     def _build_pose_network(self, pose: str | Callable[..., nn.Module], groups: int, device: Any) -> Any:
@@ -231,13 +235,14 @@ class DynamicSteerableConv2d(ConvGeometry):
             return CustomPoseNetwork(pose if isinstance(pose, nn.Module) else pose(*channels), 2 + scalars, poses)
         check_choice("pose", pose, ("free", "equivariant", "supplied"))
         hidden = min(self.hidden_channels, max(self.hidden_channels // groups, _LEAST_HIDDEN))
-        widths = Widths(self.in_channels // groups, hidden, self._poses_for(groups) // groups, groups)
-        where = {"device": device, "dtype": self.atoms.dtype}
+        widths = NetworkWidths(self.in_channels // groups, hidden, self._poses_for(groups) // groups, groups)
+        factory = {"device": device, "dtype": self.atoms.dtype}
         if pose == "free":
-            return PixelwiseNetwork(len(self.atoms), [1.0, 0.0] + [0.0] * scalars, widths, **where)
-        return EquivariantPoseNetwork(self._basis, scalars, widths, **where) if pose == "equivariant" else None
+            return PixelwiseNetwork(len(self.atoms), [1.0, 0.0] + [0.0] * scalars, widths, **factory)
+        return EquivariantPoseNetwork(self._basis, scalars, widths, **factory) if pose == "equivariant" else None
 
     def _fusable_network(self) -> BuiltInNetwork | None:
+        """The pose network, if the fused operator implements this layer's options."""
         network = self.pose_network
         built_in = type(network) is PixelwiseNetwork or (type(network) is EquivariantPoseNetwork and self.order == 2)
         plain = (self.group, self.aperture, self.pose_sharing) == ("rotation", None, "per-output")
@@ -258,14 +263,6 @@ class DynamicSteerableConv2d(ConvGeometry):
             dilation=self.dilation,
         )
 
-    def _kernels(self, atoms: Tensor) -> list[Tensor]:
-        """One depthwise kernel for each harmonic. Separate convolutions are faster than one with six outputs."""
-        return [atom.repeat(self.in_channels, 1, 1, 1) for atom in combine(self._basis.from_cartesian, atoms.unbind())]
-
-    def _weights(self) -> list[Tensor]:
-        """One (out_channels, in_channels / groups) matrix for each harmonic."""
-        return combine(self._basis.dual, self.weight.unbind(-1))
-
     def _centres(self, x: Tensor) -> Tensor:
         """The pixel in the middle of each window."""
         reach = self.dilation[0] * (self.kernel_size[0] // 2)
@@ -275,10 +272,13 @@ class DynamicSteerableConv2d(ConvGeometry):
         return x if self.stride == (1, 1) else x[..., :: self.stride[0], :: self.stride[1]]
 
     def _respond(self, x: Tensor, atoms: Tensor) -> list[Tensor]:
+        """One map for each harmonic. Separate depthwise convolutions are faster than one with six outputs."""
+        harmonic_atoms = combine(self._basis.from_cartesian, atoms.unbind())
+        kernels = [atom.repeat(self.in_channels, 1, 1, 1) for atom in harmonic_atoms]
         x, padding = self._pad(x)
         return [
             F.conv2d(x, kernel, None, self.stride, padding, self.dilation, self.in_channels).permute(0, 2, 3, 1)
-            for kernel in self._kernels(atoms)
+            for kernel in kernels
         ]
 
     def _predict(self, responses: list[Tensor]) -> PoseCoordinates:
@@ -286,24 +286,24 @@ class DynamicSteerableConv2d(ConvGeometry):
             raise SteadyframeError("A layer with pose='supplied' predicts no pose. Call it as layer(x, Pose(...)).")
         network, (relative, softness, flat) = self.pose_network, at_least_float32(self.pose_scale).unbind()
         if not isinstance(network, CustomPoseNetwork):
-            responses = in_own_units(responses, network.groups, relative)
+            responses = rms_normalized(responses, network.groups, relative)
         found = network(responses, flat) if isinstance(network, EquivariantPoseNetwork) else network(responses)
         raw = [at_least_float32(values) for values in found]
-        direction = soft_direction(Field(raw.pop(0), raw.pop(0)), softness)
+        direction = soft_direction(ComplexMap(raw.pop(0), raw.pop(0)), softness)
         ridge = log_scale = stretch = log_aperture = None
         if isinstance(self.pose_network, EquivariantPoseNetwork) and self.order > 1:
-            ridge = soft_direction(Field(raw.pop(0), raw.pop(0)), softness)
+            ridge = soft_direction(ComplexMap(raw.pop(0), raw.pop(0)), softness)
         if self.group != "rotation":
             log_scale = _MAX_LOG_SCALE * raw.pop(0).tanh()
         if self.group == "general-linear":
-            stretch = Field(_MAX_STRETCH * raw.pop(0).tanh(), _MAX_STRETCH * raw.pop(0).tanh())
+            stretch = ComplexMap(_MAX_STRETCH * raw.pop(0).tanh(), _MAX_STRETCH * raw.pop(0).tanh())
         if self._bank is not None:
             log_aperture = self._bank.log_aperture(raw.pop(0).tanh())
         return PoseCoordinates(direction, ridge, log_scale, stretch, log_aperture)
 
     def _steer_and_mix(self, responses: list[list[Tensor]], pose: PoseCoordinates, bias: Tensor | None) -> Tensor:
-        """`responses` has one list for each aperture of the bank, or one alone."""
-        weights = self._weights()
+        """`responses` has one list of maps for each window of the aperture bank, or a single list without a bank."""
+        weights = combine(self._basis.dual, self.weight.unbind(-1))  # one matrix for each harmonic
         if self.group != "rotation":
             weights = combine(self._basis.dual_to_monomials, weights)
             responses = [combine(self._basis.to_monomials, maps) for maps in responses]
@@ -312,8 +312,8 @@ class DynamicSteerableConv2d(ConvGeometry):
         apply = mix_then_steer if self.pose_sharing == "per-output" else steer_then_mix
         if self._bank is None or pose.log_aperture is None:
             return apply(terms, responses[0], weights, bias)
-        shares = self._bank.shares(pose.log_aperture)
-        if self.pose_sharing == "per-output":  # the shares sum to 1, so the bias comes through once
+        shares = self._bank.interpolation_weights(pose.log_aperture)
+        if self.pose_sharing == "per-output":  # the shares sum to 1, so the bias is added once
             return _blend(shares, [apply(terms, maps, weights, bias) for maps in responses])
         return apply(terms, [_blend(shares, maps) for maps in zip(*responses, strict=True)], weights, bias)
 

@@ -1,17 +1,22 @@
-"""A convolution that learns its filters' coefficients on a frame, in place of their pixels."""
+"""A convolution that learns its filters' coefficients on a frame, and conversion of networks to and from it."""
 
+import copy
+import itertools
 import math
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Self
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.steerable.conv_geometry import ConvGeometry, Size, conv_arguments
+from steadyframe.steerable.arguments import ConvGeometry, IntOrPair, conv_arguments
 from steadyframe.steerable.frames import Frame
-from steadyframe.steerable.read_only import ReadOnlyKernel
+
+_ASSIGNMENTS = {"__set__", "__setitem__", "__iadd__", "__isub__", "__imul__", "__idiv__", "__itruediv__", "__ipow__"}
 
 
 class FrameConv2d(ConvGeometry):
@@ -31,9 +36,9 @@ class FrameConv2d(ConvGeometry):
 
     >>> conv = FrameConv2d(3, 8, 3, padding=1, frame="gaussian")
     >>> conv(torch.rand(1, 3, 20, 30)).shape
-    torch.Size([1, 8, 20, 30])
+    torch.IntOrPair([1, 8, 20, 30])
     >>> conv.coefficients.shape, conv.weight.shape
-    (torch.Size([8, 3, 16]), torch.Size([8, 3, 3, 3]))
+    (torch.IntOrPair([8, 3, 16]), torch.IntOrPair([8, 3, 3, 3]))
     """
 
     atoms: Tensor
@@ -42,10 +47,10 @@ class FrameConv2d(ConvGeometry):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Size,
-        stride: Size = 1,
-        padding: Size | str = 0,
-        dilation: Size = 1,
+        kernel_size: IntOrPair,
+        stride: IntOrPair = 1,
+        padding: IntOrPair | str = 0,
+        dilation: IntOrPair = 1,
         groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
@@ -104,7 +109,7 @@ class FrameConv2d(ConvGeometry):
         layer._set_kernel(kernel)
         layer._check_reproduces(kernel)
         layer.coefficients.requires_grad_(kernel.requires_grad)
-        layer.bias = _copy(conv.bias)
+        layer.bias = _copy_of_bias(conv.bias)
         return layer
 
     @torch.no_grad()
@@ -112,7 +117,7 @@ class FrameConv2d(ConvGeometry):
         """A plain `nn.Conv2d` that computes the same, with parameters of its own."""
         conv = nn.Conv2d(**conv_arguments(self), device="meta")
         conv.weight = nn.Parameter(self._kernel(), requires_grad=self.coefficients.requires_grad)
-        conv.bias = _copy(self.bias)
+        conv.bias = _copy_of_bias(self.bias)
         return conv.train(self.training)
 
     def extra_repr(self) -> str:
@@ -141,6 +146,63 @@ class FrameConv2d(ConvGeometry):
         )
 
 
+def to_frames(
+    model: nn.Module, *, frame: str | Frame | Tensor | Sequence[str | Frame | Tensor] = "gaussian"
+) -> nn.Module:
+    """A copy of `model` with the same output, in which each `nn.Conv2d` is a `FrameConv2d`.
+
+    Several frames alternate in the order of `model.modules()`. Section 4.1 uses `("gaussian", "framelet")`.
+
+    A 1x1 convolution has nothing to gain and stays as it is. So does one that a swap would alter: a subclass of
+    `nn.Conv2d`, or one whose weight is parametrized or is tied to another module's.
+
+    >>> model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Conv2d(8, 8, 1), nn.Conv2d(8, 3, 5))
+    >>> to_frames(model, frame=("gaussian", "framelet"))
+    Sequential(
+      (0): FrameConv2d(3, 8, kernel_size=(3, 3), frame='gaussian')
+      (1): Conv2d(8, 8, kernel_size=(1, 1), stride=(1, 1))
+      (2): FrameConv2d(8, 3, kernel_size=(5, 5), frame='framelet')
+    )
+    """
+    frames = list(frame) if isinstance(frame, Sequence) and not isinstance(frame, str) else [frame]
+    if not frames:
+        raise SteadyframeError(f"to_frames needs at least one frame, such as 'gaussian', got {frame!r}.")
+    owners = Counter(id(parameter) for module in model.modules() for parameter in module.parameters(recurse=False))
+    next_frames = itertools.cycle(frames)
+    swaps: dict[nn.Module, nn.Module] = {}
+    for name, module in model.named_modules():
+        if type(module) is nn.Conv2d and module.kernel_size != (1, 1) and owners[id(module.weight)] == 1:
+            try:
+                swaps[module] = FrameConv2d.from_conv2d(module, frame=next(next_frames))
+            except SteadyframeError as error:
+                raise SteadyframeError(f"Cannot convert {name or 'the layer'}, {module}. {error}") from None
+    return _copy_with_swaps(model, swaps)
+
+
+def to_pixels(model: nn.Module) -> nn.Module:
+    """A copy of `model` with the same output, in which each `FrameConv2d` is a plain `nn.Conv2d`.
+
+    After `to_frames` and any amount of training, its `state_dict` loads into the original network.
+    """
+    return _copy_with_swaps(model, {old: old.to_conv2d() for old in model.modules() if type(old) is FrameConv2d})
+
+
+def _copy_with_swaps(model: nn.Module, swaps: dict[nn.Module, nn.Module]) -> nn.Module:
+    # Seeding deepcopy's memo swaps every reference: a layer used twice, one kept in a plain list, the model itself.
+    memo: dict[int, Any] = {id(old): new for old, new in swaps.items()}
+    for module in model.modules():
+        for value in vars(module).values():
+            if isinstance(value, Tensor) and not value.is_leaf:  # left by weight_norm or pruning; deepcopy refuses it
+                memo[id(value)] = value.detach().clone()
+    for old, new in swaps.items():
+        # Hooks and the user's own attributes are part of what the layer computes.
+        for name, value in vars(old).items():
+            if "hook" in name or not (name.startswith("_") or name in vars(new)):
+                setattr(new, name, copy.deepcopy(value, memo))
+        new.bias = copy.deepcopy(old.bias, memo)
+    return copy.deepcopy(model, memo)
+
+
 def _scaled_frame(frame: str | Frame | Tensor, kernel_size: tuple[int, int]) -> Frame:
     if isinstance(frame, Tensor):
         frame = Frame(frame)
@@ -151,5 +213,51 @@ def _scaled_frame(frame: str | Frame | Tensor, kernel_size: tuple[int, int]) -> 
     return Frame(frame.atoms * (math.sqrt(math.prod(kernel_size)) / frame.atoms.norm()))
 
 
-def _copy(bias: Tensor | None) -> nn.Parameter | None:
+def _copy_of_bias(bias: Tensor | None) -> nn.Parameter | None:
     return None if bias is None else nn.Parameter(bias.detach().clone(), requires_grad=bias.requires_grad)
+
+
+class ReadOnlyKernel(nn.Parameter):
+    """`FrameConv2d.weight`. It is computed on each access, so a write would be lost, and raises instead.
+
+    Its views and its `.data` refuse writes too. Anything computed, copied or saved from it is a plain tensor. It is a
+    `Parameter` only in type, so that it compares with `nn.Conv2d`'s weight.
+    """
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return repr(_plain(self))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _plain(self).detach().__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return _plain(self).detach().clone()
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs, name = kwargs or {}, func.__name__
+        in_place = name in _ASSIGNMENTS or (name.endswith("_") and not name.endswith("__")) or kwargs.get("inplace")
+        first = next(iter([*args, *kwargs.values()]))
+        if isinstance(first if in_place else kwargs.get("out"), cls):
+            raise SteadyframeError(
+                "FrameConv2d.weight is computed from the layer's coefficients, so writing to it would do nothing. To "
+                "set the kernel, initialize an nn.Conv2d and convert it with FrameConv2d.from_conv2d or to_frames. To "
+                "freeze it, use layer.coefficients. For a copy to work on, use layer.weight.clone()."
+            )
+        result = func(*_plain(args), **{key: _plain(value) for key, value in kwargs.items()})
+        return _guard_views(result, first) if isinstance(first, cls) else result
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_plain(item) for item in value)
+    return value.as_subclass(Tensor) if isinstance(value, ReadOnlyKernel) else value
+
+
+def _guard_views(result: Any, kernel: Tensor) -> Any:
+    if type(result) in (list, tuple):
+        return type(result)(_guard_views(item, kernel) for item in result)
+    is_view = type(result) is Tensor and result.untyped_storage() is kernel.untyped_storage()
+    return result.as_subclass(ReadOnlyKernel) if is_view else result

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.steerable import atoms as families
 from steadyframe.steerable.arguments import as_kernel_size, check_choice, check_order
+from steadyframe.steerable.polynomials import hermite, hermite_products
 
 _OPTIONS = {
     "pixel": (),
@@ -81,7 +81,7 @@ class Frame:
             check_order(order, (height, width), least=0, most=_highest_order(name, shortest))
         if name == "gauss-hermite":
             order = min(2, shortest - 1) if order is None else order
-            return cls(families.gauss_hermite((height, width), order, sigma or families.steerable_sigma(shortest)))
+            return cls(gauss_hermite((height, width), order, sigma or steerable_sigma(shortest)))
         return cls.tensor_product(_along_axis(name, height, order, sigma), _along_axis(name, width, order, sigma))
 
     @classmethod
@@ -126,20 +126,71 @@ class Frame:
         return f"Frame({count} atoms of {height}x{width}, rank {self.rank})"
 
 
+def gauss_hermite(kernel_size: tuple[int, int], order: int, sigma: float) -> Tensor:
+    """Hermite polynomials of total degree <= order under a Gaussian window of unit norm: (atoms, height, width)."""
+    height, width = kernel_size
+    y, x = torch.meshgrid(-_offsets(height) / sigma, _offsets(width) / sigma, indexing="ij")
+    window = torch.exp(-(x**2 + y**2) / 2)
+    return torch.stack(hermite_products(x, y, order)) * window / window.norm()
+
+
+def steerable_sigma(size: int) -> float:
+    """The window's width that steers best: a narrower one aliases, and the kernel's edge cuts a wider one off."""
+    return {3: 0.6, 5: 0.8, 7: 0.9}.get(size, max(size / 8, 0.7))
+
+
 def _highest_order(name: str, size: int) -> int:
     # k taps hold k independent atoms. Equation 12 takes one more, which makes the frame overcomplete.
     return size if name in ("gaussian", "monomial") else size - 1
 
 
 def _along_axis(name: str, size: int, order: int | None, sigma: float | None) -> Tensor:
+    """The 1-D atoms (n, taps) of a named frame, in float64 on the CPU."""
     order = _highest_order(name, size) if order is None else order
     if name == "pixel" or size == 1:
-        return families.pixels(size)
+        return torch.eye(size, dtype=torch.float64, device="cpu")
     if name == "gaussian":
         # Growing with the root of the size keeps the frame close to its best conditioning.
-        return families.gaussian_derivatives(size, order, sigma or 0.75 * math.sqrt(size / 3))
+        return _gaussian_derivatives(size, order, sigma or 0.75 * math.sqrt(size / 3))
     if name == "framelet":
-        return families.framelets(size)
+        return _framelets(size)
     if name == "monomial":
-        return families.monomials(size, order)
-    return families.orthogonal_polynomials(size, order)
+        return _monomials(size, order)
+    return _orthogonal_polynomials(size, order)
+
+
+def _gaussian_derivatives(size: int, order: int, sigma: float) -> Tensor:
+    x = _offsets(size) / sigma
+    taps = torch.stack([(-1) ** n * values for n, values in enumerate(hermite(x, order))]) * torch.exp(-(x**2) / 2)
+    taps = taps[taps.any(dim=1)]  # on one or two taps, a derivative can be sampled at its zeros alone
+    return taps / taps.norm(dim=1, keepdim=True)
+
+
+def _framelets(size: int) -> Tensor:
+    """The B-spline framelets of Ron and Shen. Each odd one comes with both signs, at half the energy each."""
+    degree = size - 1
+    atoms = []
+    for differences in range(size):
+        taps = [1.0]
+        for sign in [-1] * differences + [1] * (degree - differences):
+            taps = [(left + sign * right) / 2 for left, right in zip([*taps, 0.0], [0.0, *taps], strict=True)]
+        atom = torch.tensor(taps, dtype=torch.float64, device="cpu") * math.sqrt(math.comb(degree, differences))
+        atom *= (-1) ** (differences // 2)
+        atoms += [atom / math.sqrt(2), -atom / math.sqrt(2)] if differences % 2 else [atom]
+    return torch.stack(atoms)
+
+
+def _monomials(size: int, order: int) -> Tensor:
+    """Powers of x, with the taps spread over -1..1."""
+    x = torch.linspace(-1, 1, size, dtype=torch.float64, device="cpu")
+    return torch.stack([x**power for power in range(order + 1)])
+
+
+def _orthogonal_polynomials(size: int, order: int) -> Tensor:
+    """The discrete Chebyshev polynomials: the monomials, made orthonormal over the taps."""
+    q, r = torch.linalg.qr(_monomials(size, order).T)
+    return (q * r.diagonal().sign()).T
+
+
+def _offsets(size: int) -> Tensor:
+    return torch.arange(size, dtype=torch.float64, device="cpu") - (size - 1) / 2

@@ -1,5 +1,6 @@
 """Steering from first principles: any function space, any generator (section 2.4 and Appendix B)."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -9,8 +10,7 @@ from torch import Tensor
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.steerable.arguments import check_choice, check_count
-from steadyframe.steerable.groups import broadcast_parameters
-from steadyframe.steerable.polynomials import exponents, hermite_products
+from steadyframe.steerable.polynomials import broadcast_parameters, exponents, hermite_products
 
 VectorField = Callable[[Tensor, Tensor], tuple[Tensor | float, Tensor | float]]
 
@@ -114,7 +114,7 @@ class FunctionSpace:
 
         >>> a = FunctionSpace.hermite(2).steering_matrix(("scale-x", 0.3), ("rotation", torch.rand(7)))
         >>> a.shape
-        torch.Size([7, 6, 6])
+        torch.IntOrPair([7, 6, 6])
         """
         if not steps or not all(isinstance(step, tuple) and len(step) == 2 for step in steps):
             raise SteadyframeError(f"Give one or more steps such as ('rotation', 0.5), got {steps!r}.")
@@ -123,10 +123,7 @@ class FunctionSpace:
             torch.linalg.matrix_exp(amount[..., None, None] * self.generator_matrix(generator).to(amount))
             for (generator, _), amount in zip(steps, amounts, strict=True)
         ]
-        product = factors[0]
-        for factor in factors[1:]:
-            product = product @ factor
-        return product
+        return functools.reduce(torch.matmul, factors)
 
     def _fit(self, generator: str | VectorField) -> tuple[Tensor, Tensor]:
         """The least-squares B, and for each function the share of its derivative that B fails to explain."""

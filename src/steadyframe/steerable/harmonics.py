@@ -69,8 +69,8 @@ class HarmonicBasis:
         forward /= (forward**2 @ energies).sqrt()[:, None]  # equal energy, so that both parts of a harmonic match
         backward = forward.inverse()
         from_monomials = forward @ hermite @ backward
-        self.from_cartesian, self.dual = _plain(forward), _plain(backward.T)
-        self.to_monomials, self.dual_to_monomials = _plain(from_monomials.inverse()), _plain(from_monomials.T)
+        self.from_cartesian, self.dual = _as_numbers(forward), _as_numbers(backward.T)
+        self.to_monomials, self.dual_to_monomials = _as_numbers(from_monomials.inverse()), _as_numbers(from_monomials.T)
 
 
 def _coefficient(degree: int, m: int, power_of_y: int) -> complex:
@@ -80,7 +80,7 @@ def _coefficient(degree: int, m: int, power_of_y: int) -> complex:
     return count * 1j**power_of_y
 
 
-def _plain(matrix: torch.Tensor) -> Matrix:
+def _as_numbers(matrix: torch.Tensor) -> Matrix:
     """Restore the exact zeros and ones that rounding blurred, so that `combine` can skip them."""
     whole = matrix.round()
     return tuple(map(tuple, torch.where((matrix - whole).abs() < 1e-12, whole, matrix).tolist()))

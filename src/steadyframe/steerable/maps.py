@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-class Field(NamedTuple):
+class ComplexMap(NamedTuple):
     """A complex map, held as two real ones because neither the compiler nor ONNX handles complex tensors."""
 
     real: Tensor
@@ -22,16 +22,16 @@ class Field(NamedTuple):
     def polar(cls, length: Tensor, angle: Tensor) -> Self:
         return cls(length * angle.cos(), length * angle.sin())
 
-    def times(self, other: "Field") -> "Field":
+    def times(self, other: "ComplexMap") -> "ComplexMap":
         a, b = self
         c, d = other
-        return Field(a * c - b * d, a * d + b * c)
+        return ComplexMap(a * c - b * d, a * d + b * c)
 
-    def scaled(self, factor: Tensor) -> "Field":
-        return Field(self.real * factor, self.imag * factor)
+    def scaled(self, factor: Tensor) -> "ComplexMap":
+        return ComplexMap(self.real * factor, self.imag * factor)
 
-    def conjugate(self) -> "Field":
-        return Field(self.real, -self.imag)
+    def conjugate(self) -> "ComplexMap":
+        return ComplexMap(self.real, -self.imag)
 
     def squared_length(self) -> Tensor:
         return self.real * self.real + self.imag * self.imag

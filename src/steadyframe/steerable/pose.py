@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.steerable.maps import Field
+from steadyframe.steerable.maps import ComplexMap
 
-_DARKNESS = 1e-16  # keeps a black patch from being divided by zero
+_EPSILON = 1e-16  # keeps a black patch from being divided by zero
 
 
 class Pose(NamedTuple):
@@ -50,20 +50,20 @@ class PoseScale(NamedTuple):
     """
 
     relative: float
-    """At 1, responses are measured against their own RMS at each pixel, so no scale of input is special. At 0, not."""
+    """1 divides responses by their RMS at each pixel, so that the input's scale does not matter. 0 leaves them be."""
     softness: float
     """The length of vector below which a predicted direction fades."""
     flat: float
-    """The same, for the directions that the equivariant network works with inside."""
+    """The length below which the equivariant network's own edge and ridge directions fade."""
 
 
 class PoseCoordinates(NamedTuple):
-    """A pose without angles, which must wrap somewhere and so do not train. The maps are (B, H, W, P)."""
+    """A `Pose` with vectors in place of angles, which wrap around and so train badly. The maps are (B, H, W, P)."""
 
-    direction: Field  # certainty exp(i angle)
-    ridge: Field | None = None  # ridge_certainty exp(2i ridge_angle)
+    direction: ComplexMap  # certainty exp(i angle)
+    ridge: ComplexMap | None = None  # ridge_certainty exp(2i ridge_angle)
     log_scale: Tensor | None = None
-    stretch: Field | None = None  # sinh(log stretch) exp(2i stretch_angle)
+    stretch: ComplexMap | None = None  # sinh(log stretch) exp(2i stretch_angle)
     log_aperture: Tensor | None = None
 
     @classmethod
@@ -80,19 +80,19 @@ class PoseCoordinates(NamedTuple):
         angle, certainty = read("angle_rad", 0.0), read("certainty", 1.0)
         ridge = stretch = None
         if pose.ridge_angle_rad is not None or pose.ridge_certainty is not None:
-            ridge = Field.polar(read("ridge_certainty", certainty**2), 2 * read("ridge_angle_rad", angle))
+            ridge = ComplexMap.polar(read("ridge_certainty", certainty**2), 2 * read("ridge_angle_rad", angle))
         if pose.stretch is not None:
             factor = read("stretch", 1.0)
-            stretch = Field.polar((factor - 1 / factor) / 2, 2 * read("stretch_angle_rad", 0.0))
+            stretch = ComplexMap.polar((factor - 1 / factor) / 2, 2 * read("stretch_angle_rad", 0.0))
         log_scale = None if pose.scale is None else read("scale", 1.0).log()
-        return cls(Field.polar(certainty, angle), ridge, log_scale, stretch, read("aperture", 1.0).log())
+        return cls(ComplexMap.polar(certainty, angle), ridge, log_scale, stretch, read("aperture", 1.0).log())
 
     def repeated(self, count: int) -> "PoseCoordinates":
-        """With each of several poses repeated for the `count` channels that share it."""
+        """Each group's pose, repeated for the `count` channels of that group."""
 
         def repeat(values: Any) -> Any:
-            if isinstance(values, Field):
-                return Field(*map(repeat, values))
+            if isinstance(values, ComplexMap):
+                return ComplexMap(*map(repeat, values))
             several = values is not None and values.ndim and values.shape[-1] > 1
             return values[..., None].expand(*values.shape, count).flatten(-2) if several else values
 
@@ -132,12 +132,15 @@ def check_pose(pose: object, group: str, aperture: tuple[float, float] | None) -
             raise SteadyframeError(f"pose.{name} is a factor and must be above 0, got {value}.")
 
 
-def unit_of(energy: Tensor, relative: Tensor) -> Tensor:
-    """What responses are divided by, given their sum of squares over the atoms and its mean over the channels."""
-    return (relative * energy + (1 - relative + _DARKNESS)).sqrt()
+def response_rms(energy: Tensor, relative: Tensor) -> Tensor:
+    """What responses are divided by: the root of their `energy`, blended towards 1 as `relative` falls to 0.
+
+    `energy` is their sum of squares over the atoms, averaged over the channels.
+    """
+    return (relative * energy + (1 - relative + _EPSILON)).sqrt()
 
 
-def soft_direction(vector: Field, softness: Tensor) -> Field:
+def soft_direction(vector: ComplexMap, softness: Tensor) -> ComplexMap:
     """vector / |vector|, but fading smoothly to zero below `softness`, so that it and its gradient stay finite."""
     return vector.scaled(torch.rsqrt(vector.squared_length() + softness**2))
 

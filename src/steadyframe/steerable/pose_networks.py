@@ -13,12 +13,12 @@ from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.steerable.harmonics import HarmonicBasis
-from steadyframe.steerable.maps import Field, at_least_float32, mix
-from steadyframe.steerable.pose import unit_of
+from steadyframe.steerable.maps import ComplexMap, at_least_float32, mix
+from steadyframe.steerable.pose import response_rms
 
 
-class Widths(NamedTuple):
-    """Of a pose network: those of one group, and how many groups there are."""
+class NetworkWidths(NamedTuple):
+    """The input channels, hidden units and poses of each group of a pose network, and the number of groups."""
 
     channels: int
     hidden: int
@@ -27,17 +27,17 @@ class Widths(NamedTuple):
 
 
 class PixelwiseNetwork(nn.Module):
-    """Three 1x1 layers for each group, from `maps` maps of its channels to maps of its poses that start near `start`.
+    """Three 1x1 layers for each group. It takes `maps` maps, and returns one for each initial output in `start`.
 
     Weights are laid out as a grouped convolution's, so their shapes alone say how many groups and poses there are.
     """
 
-    def __init__(self, maps: int, start: Sequence[float], widths: Widths, **where: Any) -> None:
+    def __init__(self, maps: int, start: Sequence[float], widths: NetworkWidths, **factory: Any) -> None:
         super().__init__()
         self.start, (channels, hidden, poses, groups) = tuple(start), widths
-        self.first = nn.Linear(maps * channels, groups * hidden, **where)
-        self.second = nn.Linear(hidden, groups * hidden, **where)
-        self.last = nn.Linear(hidden, len(start) * groups * poses, **where)
+        self.first = nn.Linear(maps * channels, groups * hidden, **factory)
+        self.second = nn.Linear(hidden, groups * hidden, **factory)
+        self.last = nn.Linear(hidden, len(start) * groups * poses, **factory)
         self.reset_parameters()
 
     @property
@@ -70,14 +70,14 @@ class EquivariantPoseNetwork(nn.Module):
     gated by a network that sees only what a turn leaves unchanged.
     """
 
-    def __init__(self, basis: HarmonicBasis, scalars: int, widths: Widths, **where: Any) -> None:
+    def __init__(self, basis: HarmonicBasis, scalars: int, widths: NetworkWidths, **factory: Any) -> None:
         super().__init__()
         self.harmonics = basis.harmonics
         self.oriented = [harmonic for harmonic in basis.harmonics if harmonic.m == harmonic.degree in (1, 2)]
         gates = [1.0, 0.0, 1.0, 1.0] if len(self.oriented) == 2 else [1.0]
         invariants = len(self.harmonics) + len(self.oriented) - 1
-        self.gates = PixelwiseNetwork(invariants, gates + [0.0] * scalars, widths, **where)
-        self.mixing = nn.Parameter(torch.empty(len(self.oriented), self.poses, widths.channels, **where))
+        self.gates = PixelwiseNetwork(invariants, gates + [0.0] * scalars, widths, **factory)
+        self.mixing = nn.Parameter(torch.empty(len(self.oriented), self.poses, widths.channels, **factory))
         self.reset_parameters()
 
     @property
@@ -96,7 +96,7 @@ class EquivariantPoseNetwork(nn.Module):
     def forward(self, responses: Sequence[Tensor], flat: Tensor) -> list[Tensor]:
         gates = self.gates([values.to(responses[0].dtype) for values in self._invariants(responses, flat)])
         fields = [
-            _field(mix([responses[harmonic.real]], [weight]), mix([responses[harmonic.imag]], [weight]))
+            _complex_map(mix([responses[harmonic.real]], [weight]), mix([responses[harmonic.imag]], [weight]))
             for harmonic, weight in zip(self.oriented, self.mixing.unbind(), strict=True)
         ]
         if len(fields) == 1:
@@ -109,14 +109,15 @@ class EquivariantPoseNetwork(nn.Module):
         return [*direction, *ridge, *gates[4:]]
 
     def _invariants(self, responses: Sequence[Tensor], flat: Tensor) -> list[Tensor]:
+        """What no turn changes: each harmonic's magnitude, and how well the ridge lines up with the gradient."""
         invariants = [
-            _soft_length(_field(responses[harmonic.real], responses[harmonic.imag]), flat)
+            _soft_length(_complex_map(responses[harmonic.real], responses[harmonic.imag]), flat)
             if harmonic.m
             else responses[harmonic.real]
             for harmonic in self.harmonics
         ]
         if len(self.oriented) == 2:
-            z1, z2 = (_field(responses[harmonic.real], responses[harmonic.imag]) for harmonic in self.oriented)
+            z1, z2 = (_complex_map(responses[harmonic.real], responses[harmonic.imag]) for harmonic in self.oriented)
             square = z1.times(z1)
             invariants.append((z2.real * square.real + z2.imag * square.imag) / (z1.squared_length() + flat**2))
         return invariants
@@ -141,23 +142,23 @@ class CustomPoseNetwork(nn.Module):
         return [values.permute(0, 2, 3, 1).contiguous() for values in raw.split(self.poses, dim=1)]
 
 
-def in_own_units(responses: Sequence[Tensor], groups: int, relative: Tensor) -> list[Tensor]:
+def rms_normalized(responses: Sequence[Tensor], groups: int, relative: Tensor) -> list[Tensor]:
     """The responses over their RMS at each pixel, in each group. No turn of the image changes that."""
     grouped = [at_least_float32(values).unflatten(-1, (groups, -1)) for values in responses]
     squares = [values * values for values in grouped]
-    gain = 1 / unit_of(sum(squares[1:], squares[0]).mean(-1, keepdim=True), relative)
+    gain = 1 / response_rms(sum(squares[1:], squares[0]).mean(-1, keepdim=True), relative)
     return [(values * gain).flatten(-2).to(responses[0].dtype) for values in grouped]
 
 
-def _field(real: Tensor, imag: Tensor) -> Field:
-    return Field(at_least_float32(real), at_least_float32(imag))
+def _complex_map(real: Tensor, imag: Tensor) -> ComplexMap:
+    return ComplexMap(at_least_float32(real), at_least_float32(imag))
 
 
-def _soft_length(field: Field, flat: Tensor) -> Tensor:
-    return (field.squared_length() + flat**2).sqrt()
+def _soft_length(z: ComplexMap, flat: Tensor) -> Tensor:
+    return (z.squared_length() + flat**2).sqrt()
 
 
-def _gated_sum(first: Field, first_gate: Tensor, second: Field, second_gate: Tensor) -> Field:
-    return Field(
+def _gated_sum(first: ComplexMap, first_gate: Tensor, second: ComplexMap, second_gate: Tensor) -> ComplexMap:
+    return ComplexMap(
         first.real * first_gate + second.real * second_gate, first.imag * first_gate + second.imag * second_gate
     )

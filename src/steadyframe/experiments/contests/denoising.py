@@ -9,22 +9,35 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.experiments import regularized, samples
-from steadyframe.experiments.contests.contest import VALIDATION, Contest, Judgement, Size
-from steadyframe.experiments.contests.entrants import Layer, PixelNetwork, turned_by_quarters
-from steadyframe.experiments.parts import random_crop
+from steadyframe.experiments.contests.contest import (
+    VALIDATION,
+    Contest,
+    ContestScale,
+    ContestScores,
+    FullyConvolutional,
+    LayerFactory,
+    turned_by_quarters,
+)
+from steadyframe.experiments.datasets import (
+    PHOTO_SUFFIXES,
+    TEST_PHOTO,
+    TRAINING_PHOTOS,
+    random_crop,
+    read_image,
+    split_images,
+)
+from steadyframe.experiments.evaluation import flicker_of
 from steadyframe.image.tensors import to_batch
 from steadyframe.kinds.picture import psnr_db
-from steadyframe.media.images.stills import LINEAR_SUFFIXES, STILL_SUFFIXES, find_files, read_still
 from steadyframe.media.inputs import spread
 
 _NOISE_SIGMA = 25 / 255
 _SIDE_PX = 256
 _CROP_PX = 48
-_SIZES = {
-    "smoke": Size(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=1, judged_images=1),
-    "small": Size(steps=200, seconds=15, seeds=5, rates=(0.01, 0.03, 0.1), width=16, batch=2, judged_images=4),
-    "paper": Size(
+_SCALES = {
+    "smoke": ContestScale(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=1, judged_images=1),
+    "small": ContestScale(steps=200, seconds=15, seeds=5, rates=(0.01, 0.03, 0.1), width=16, batch=2, judged_images=4),
+    "paper": ContestScale(
         steps=20_000, seconds=600, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), width=32, batch=16, judged_images=100
     ),
 }
@@ -39,14 +52,12 @@ class Denoising(Contest):
     figure = "psnr_db"
 
     def __init__(self, scale: str, data: Path | None) -> None:
-        self.size, seen, test = _SIZES[scale], list(samples.PHOTOS), [samples.FILMED]
+        self.scale, seen, test = _SCALES[scale], list(TRAINING_PHOTOS), [TEST_PHOTO]
         if data:
-            photos_in = functools.partial(find_files, suffixes=STILL_SUFFIXES - LINEAR_SUFFIXES)
-            seen, held_out = regularized.split(data, photos_in)
-            test = [photo for path in held_out for photo in (photos_in(path) if path.is_dir() else [path])]
-            if len(seen) < 2 or not test:
+            seen, test = split_images(data, PHOTO_SUFFIXES)
+            if len(seen) < 2:
                 raise SteadyframeError(f"{data} has too few photographs. It needs two to learn from and one to test.")
-        self._validation, self._test = spread(seen[::10], 2), spread(test, self.size.judged_images)
+        self._validation, self._test = spread(seen[::10], 2), spread(test, self.scale.judged_images)
         self._training = [path for path in seen if path not in self._validation]
         self.files = [*seen, *self._test]
         self.material = (
@@ -54,19 +65,19 @@ class Denoising(Contest):
             f"{len(self._validation)} to validate on, and {len(self._test)} to test on."
         )
 
-    def network(self, layer: Layer) -> nn.Module:
-        network = PixelNetwork(layer, self.size.width, depth=4)
+    def network(self, layer: LayerFactory) -> nn.Module:
+        network = FullyConvolutional(layer, self.scale.width, depth=4)
         for parameter in network.last.parameters():
             nn.init.zeros_(parameter)
         return network
 
     def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
-        chosen = torch.randint(len(self._training), (self.size.batch,))
+        chosen = torch.randint(len(self._training), (self.scale.batch,))
         crops = torch.stack([random_crop(_grey(self._training[n])[0], _CROP_PX) for n in chosen])
         clean = turned_by_quarters(crops) if augmented else crops
         return F.mse_loss(_denoised(model, _noisy(clean).to(device)), clean.to(device))
 
-    def judge(self, model: nn.Module, device: torch.device) -> Judgement:
+    def evaluate(self, model: nn.Module, device: torch.device) -> ContestScores:
         noise = torch.Generator().manual_seed(0)
 
         def restored(clean: Tensor) -> Tensor:
@@ -78,11 +89,11 @@ class Denoising(Contest):
         shown = _grey(self._test[0])[..., 64:192, 64:192]
         figures = {
             "psnr_db": psnr_db(error(self._test)),
-            "flicker": regularized.flicker_of(restored, [shown]),
+            "flicker": flicker_of(restored, [shown]),
             VALIDATION: error(self._validation) / _NOISE_SIGMA**2,
         }
         panels = [shown, _noisy(shown, noise), restored(shown)]
-        return Judgement(figures, {"clean, noisy, restored": [panel[0].expand(3, -1, -1) for panel in panels]})
+        return ContestScores(figures, {"clean, noisy, restored": [panel[0].expand(3, -1, -1) for panel in panels]})
 
 
 def _noisy(clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
@@ -95,4 +106,4 @@ def _denoised(model: nn.Module, noisy: Tensor) -> Tensor:
 
 @functools.lru_cache(maxsize=1024)
 def _grey(path: Path) -> Tensor:
-    return to_batch([samples.at_short_side(read_still(path).frame.pixels, _SIDE_PX)]).mean(1, keepdim=True)
+    return to_batch([read_image(path, _SIDE_PX)]).mean(1, keepdim=True)

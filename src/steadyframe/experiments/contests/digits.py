@@ -8,18 +8,26 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.experiments.contests.arrays import find_archive, read_archive
-from steadyframe.experiments.contests.contest import VALIDATION, Contest, Judgement, Size
-from steadyframe.experiments.contests.entrants import Block, Layer
-from steadyframe.experiments.regularized import flicker_of
+from steadyframe.experiments.contests.contest import (
+    VALIDATION,
+    Contest,
+    ContestScale,
+    ContestScores,
+    ConvBlock,
+    LayerFactory,
+)
+from steadyframe.experiments.datasets import find_archive, read_archive
+from steadyframe.experiments.evaluation import flicker_of
 
 _SIDE_PX = 28
 _LEARNED = 1000
 _FLICKER_IMAGES = 20
-_SIZES = {
-    "smoke": Size(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=4, judged_images=2),
-    "small": Size(steps=600, seconds=30, seeds=5, rates=(0.003, 0.01, 0.03), width=8, batch=16, judged_images=2000),
-    "paper": Size(
+_SCALES = {
+    "smoke": ContestScale(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=4, judged_images=2),
+    "small": ContestScale(
+        steps=600, seconds=30, seeds=5, rates=(0.003, 0.01, 0.03), width=8, batch=16, judged_images=2000
+    ),
+    "paper": ContestScale(
         steps=10_000, seconds=300, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), width=16, batch=64, judged_images=10_000
     ),
 }
@@ -32,27 +40,27 @@ class Digits(Contest):
 
     def __init__(self, scale: str, data: Path | None) -> None:
         layout = f"`images` (N, {_SIDE_PX}, {_SIDE_PX}) and `labels` (N,) from 0 to 9"
-        self.size, self.files = _SIZES[scale], [find_archive(data, "labels", layout)]
+        self.scale, self.files = _SCALES[scale], [find_archive(data, "labels", layout)]
         images, labels = read_archive(self.files[0], "labels")
         fits = images.shape[2:] == (_SIDE_PX, _SIDE_PX) and labels.shape == images.shape[:1] and len(labels) >= 10
         if not fits or labels.min() < 0 or labels.max() > 9:
             raise SteadyframeError(f"{self.files[0]} must hold {layout}, for ten digits or more.")
-        training, validation, test = self._parts = _dealt(labels, self.size.judged_images)
+        training, validation, test = self._parts = _stratified_split(labels, self.scale.judged_images)
         self.material = (
             f"From {self.files[0].name}: {len(training)} upright digits to train on, {len(validation)} turned ones to "
             f"validate on, and {len(test)} to test on."
         )
 
-    def network(self, layer: Layer) -> nn.Module:
-        return _Classifier(layer, self.size.width)
+    def network(self, layer: LayerFactory) -> nn.Module:
+        return _Classifier(layer, self.scale.width)
 
     def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
         (images, labels), training = read_archive(self.files[0], "labels"), self._parts[0]
-        chosen = training[torch.randint(len(training), (self.size.batch,))]
+        chosen = training[torch.randint(len(training), (self.scale.batch,))]
         batch = _turned(images[chosen]) if augmented else images[chosen]
         return F.cross_entropy(model(batch.to(device)), labels[chosen].to(device), label_smoothing=0.1)
 
-    def judge(self, model: nn.Module, device: torch.device) -> Judgement:
+    def evaluate(self, model: nn.Module, device: torch.device) -> ContestScores:
         (images, labels), (_, validation, test) = read_archive(self.files[0], "labels"), self._parts
         angles = torch.Generator().manual_seed(0)
         checked, turned = _turned(images[validation], angles), _turned(images[test], angles)
@@ -70,20 +78,20 @@ class Digits(Contest):
             "flicker": flicker_of(as_flat_map, turned[:_FLICKER_IMAGES, None].to(device)),
             VALIDATION: float(F.cross_entropy(logits(checked), labels[validation])),
         }
-        return Judgement(figures, {"right": list(turned[~wrong][:8]), "wrong": list(turned[wrong][:8])})
+        return ContestScores(figures, {"right": list(turned[~wrong][:8]), "wrong": list(turned[wrong][:8])})
 
 
 class _Classifier(nn.Module):
-    def __init__(self, layer: Layer, width: int) -> None:
+    def __init__(self, layer: LayerFactory, width: int) -> None:
         super().__init__()
         self.features = nn.Sequential(
-            Block(layer, 1, width),
+            ConvBlock(layer, 1, width),
             nn.AvgPool2d(2),
-            Block(layer, width, 2 * width),
-            Block(layer, 2 * width, 2 * width),
+            ConvBlock(layer, width, 2 * width),
+            ConvBlock(layer, 2 * width, 2 * width),
             nn.AvgPool2d(2),
-            Block(layer, 2 * width, 4 * width),
-            Block(layer, 4 * width, 4 * width),
+            ConvBlock(layer, 2 * width, 4 * width),
+            ConvBlock(layer, 4 * width, 4 * width),
         )
         self.last = nn.Linear(4 * width, 10)
 
@@ -91,8 +99,8 @@ class _Classifier(nn.Module):
         return self.last(self.features(x).mean((2, 3)))
 
 
-def _dealt(labels: Tensor, judged: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Indices to train, validate and test on. Each part takes the digits in turn, however the file was sorted."""
+def _stratified_split(labels: Tensor, judged: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Indices to train, validate and test on. Each part has the classes in equal shares, however the file is sorted."""
     place_in_class = F.one_hot(labels).cumsum(0).gather(1, labels[:, None])[:, 0]
     order, count = place_in_class.argsort(stable=True), min(_LEARNED, len(labels) // 5)
     return order[:count], order[count : 2 * count][:judged], order[2 * count :][:judged]

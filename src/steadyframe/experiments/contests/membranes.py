@@ -1,6 +1,7 @@
-"""Cell membranes in electron micrographs, which lie at every angle."""
+"""Cell membranes in electron micrographs, which lie at every angle, at one magnification and at several."""
 
 import functools
+import statistics
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,16 +10,28 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.experiments.contests.arrays import find_archive, read_archive
-from steadyframe.experiments.contests.contest import VALIDATION, Contest, Judgement, Size
-from steadyframe.experiments.contests.entrants import Layer, PixelNetwork, turned_by_quarters
-from steadyframe.experiments.parts import random_crop
-from steadyframe.experiments.regularized import flicker_of
+from steadyframe.experiments.contests.contest import (
+    VALIDATION,
+    Contest,
+    ContestScale,
+    ContestScores,
+    Entrant,
+    FullyConvolutional,
+    LayerFactory,
+    dynamic,
+    turned_by_quarters,
+)
+from steadyframe.experiments.datasets import find_archive, random_crop, read_archive
+from steadyframe.experiments.evaluation import flicker_of
 from steadyframe.steerable import Pose
 
 _CROP_PX = 48
 _REDUCTION = 2  # so that a few layers see across a membrane
 _LEAST_SIDE_PX = 192
+
+_LEAST_ZOOM, _MOST_ZOOM = 0.6, 1.6
+_AUGMENTED_ZOOMS = (_LEAST_ZOOM, 0.8, 1.0, 1.25, _MOST_ZOOM)
+_zooming = functools.partial(dynamic, aperture=(_LEAST_ZOOM, _MOST_ZOOM))
 
 
 class Membranes(Contest):
@@ -28,17 +41,19 @@ class Membranes(Contest):
         "mirrored crops, and augmentation adds quarter turns."
     )
     figure = "average_precision"
-    sizes: ClassVar = {
-        "smoke": Size(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=1, judged_images=1),
-        "small": Size(steps=300, seconds=15, seeds=5, rates=(0.003, 0.01, 0.03), width=16, batch=2, judged_images=4),
-        "paper": Size(
+    scales: ClassVar = {
+        "smoke": ContestScale(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=1, judged_images=1),
+        "small": ContestScale(
+            steps=300, seconds=15, seeds=5, rates=(0.003, 0.01, 0.03), width=16, batch=2, judged_images=4
+        ),
+        "paper": ContestScale(
             steps=10_000, seconds=300, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), width=32, batch=16, judged_images=100
         ),
     }
 
     def __init__(self, scale: str, data: Path | None) -> None:
         layout = "`images` and `membrane`, both (N, H, W)"
-        self.size, self.files = self.sizes[scale], [find_archive(data, "membrane", layout)]
+        self.scale, self.files = self.scales[scale], [find_archive(data, "membrane", layout)]
         images, membrane = read_archive(self.files[0], "membrane")
         if images[:, 0].shape != membrane.shape or len(images) < 3 or min(images.shape[2:]) < _LEAST_SIDE_PX:
             raise SteadyframeError(
@@ -52,28 +67,28 @@ class Membranes(Contest):
         seen = 2 * len(images) // 3
         learned = seen - max(1, seen // 10)
         self.training, self.validation = slice(learned), slice(learned, seen)
-        self.test = slice(seen, seen + self.size.judged_images)
+        self.test = slice(seen, seen + self.scale.judged_images)
         self.material = (
             f"From {self.files[0].name}: {learned} slices to train on, the next {seen - learned} to validate on, and "
             f"the next {len(images[self.test])} to test on."
         )
 
-    def network(self, layer: Layer) -> nn.Module:
-        return PixelNetwork(layer, self.size.width, depth=4)
+    def network(self, layer: LayerFactory) -> nn.Module:
+        return FullyConvolutional(layer, self.scale.width, depth=4)
 
     def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
-        crops = torch.stack([self.crop() for _ in range(self.size.batch)])
+        crops = torch.stack([self.crop() for _ in range(self.scale.batch)])
         image, membrane = (turned_by_quarters(crops) if augmented else crops).to(device).chunk(2, 1)
         return F.binary_cross_entropy_with_logits(model(image - 0.5), membrane)
 
-    def judge(self, model: nn.Module, device: torch.device) -> Judgement:
+    def evaluate(self, model: nn.Module, device: torch.device) -> ContestScores:
         found, test = self.predicted(model, device, self.test), self.slices()[self.test]
         figures = {
             self.figure: average_precision(found, test[:, 1:] >= 0.5),
             "flicker": self.flicker(model, device),
             VALIDATION: self.validation_loss(model, device),
         }
-        return Judgement(figures, {"slice, truth, found": [*test[0, :, None, :96, :96], found[0, :, :96, :96]]})
+        return ContestScores(figures, {"slice, truth, found": [*test[0, :, None, :96, :96], found[0, :, :96, :96]]})
 
     def slices(self, zoom: float = 1) -> Tensor:
         """(N, 2, H, W): each image, and the share of each pixel that is membrane."""
@@ -94,6 +109,51 @@ class Membranes(Contest):
     def flicker(self, model: nn.Module, device: torch.device) -> float:
         stills = self.slices()[self.test][:2, None, :1, :96, :96].to(device)
         return flicker_of(lambda image: model(image - 0.5, Pose()).sigmoid(), stills)
+
+
+class Zoom(Membranes):
+    """Learned at one magnification and tested at others: a task for the aperture."""
+
+    title = "Membranes at other magnifications"
+    method = (
+        f"Slices are halved in size, and tested at {_LEAST_ZOOM} and {_MOST_ZOOM} times that. The figure is the mean "
+        "of the two average precisions, in percent. Augmentation zooms the training slices over the same range. The "
+        "known aperture is told each slice's zoom, and the learned one has to find it."
+    )
+    challengers: ClassVar = {
+        "learned aperture, augmented": Entrant(_zooming, augmented=True),
+        "known aperture": Entrant(functools.partial(_zooming, pose="supplied"), augmented=False),
+    }
+    scales: ClassVar = {
+        **Membranes.scales,
+        "small": ContestScale(
+            steps=200, seconds=10, seeds=5, rates=(0.01, 0.03, 0.1), width=8, batch=2, judged_images=2
+        ),
+    }
+
+    def network(self, layer: LayerFactory) -> nn.Module:
+        return FullyConvolutional(layer, self.scale.width, depth=3, kernel_px=7)
+
+    def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
+        choices = _AUGMENTED_ZOOMS if augmented else (1.0,)
+        zooms = [choices[n] for n in torch.randint(len(choices), (self.scale.batch,))]
+        image, membrane = torch.stack([self.crop(zoom) for zoom in zooms]).to(device).chunk(2, 1)
+        return F.binary_cross_entropy_with_logits(model(image - 0.5, Pose()), membrane)
+
+    def evaluate(self, model: nn.Module, device: torch.device) -> ContestScores:
+        found = {zoom: self.predicted(model, device, self.test, zoom) for zoom in (_LEAST_ZOOM, 1, _MOST_ZOOM)}
+        precision = {zoom: average_precision(found[zoom], self.slices(zoom)[self.test, 1:] >= 0.5) for zoom in found}
+        figures = {
+            self.figure: (precision[_LEAST_ZOOM] + precision[_MOST_ZOOM]) / 2,
+            "without_zoom": precision[1],
+            "flicker": self.flicker(model, device),
+            VALIDATION: statistics.fmean(
+                self.validation_loss(model, device, zoom) for zoom in (_LEAST_ZOOM, _MOST_ZOOM)
+            ),
+        }
+        return ContestScores(
+            figures, {f"{_LEAST_ZOOM}, 1 and {_MOST_ZOOM} times": [maps[0] for maps in found.values()]}
+        )
 
 
 def average_precision(scores: Tensor, truth: Tensor) -> float:

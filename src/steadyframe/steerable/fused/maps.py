@@ -1,6 +1,8 @@
-"""How the fused operator's maps lie in memory. Either way, a map's shape is (groups, pixels, channels).
+"""The fused operator's feature maps: their layouts in memory, and complex arithmetic that allocates little.
 
-A matrix is (groups, outputs, inputs), and a bias (groups, 1, outputs).
+In every layout a map is (groups, pixels, channels), a matrix is (groups, outputs, inputs), and a bias is
+(groups, 1, outputs). The forward pass writes in place only to tensors that it has just made, so that autograd can
+follow it for second derivatives.
 """
 
 from collections.abc import Sequence
@@ -11,12 +13,14 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
+from steadyframe.steerable.maps import ComplexMap
+
 # Changes nothing in a 1x1 convolution, but sends it to oneDNN on one thread too, as on several.
 _DILATION = 2
 
 
 class Interleaved:
-    """Each pixel's channels side by side, which convolutions are fastest on. For one group."""
+    """Channels last, which convolutions are fastest on. For a layer with one group."""
 
     groups = 1
 
@@ -59,7 +63,7 @@ class InterleavedForAmd(Interleaved):
 
 @dataclass(frozen=True)
 class Planar:
-    """Each channel's pixels side by side, which stays fast however few channels a group has."""
+    """Channels first, which stays fast however few channels a group has."""
 
     groups: int
 
@@ -70,7 +74,7 @@ class Planar:
         return maps.mT.flatten(0, 1).unflatten(1, (-1, *size)).transpose(0, 1)
 
     def to_planes(self, maps: Tensor, size: Sequence[int]) -> Tensor:
-        """As the channels of one image, so that a depthwise convolution keeps the layout."""
+        """The maps as the channels of a single image, so that a depthwise convolution keeps the layout."""
         return maps.mT.reshape(1, -1, *size)
 
     def from_planes(self, planes: Tensor, channels: int) -> Tensor:
@@ -87,10 +91,43 @@ class Planar:
         return gradient.mT @ maps
 
 
-Layout = Interleaved | Planar
+MemoryLayout = Interleaved | Planar
 
 
-def fastest_layout(groups: int) -> Layout:
+def fastest_layout(groups: int) -> MemoryLayout:
     if groups > 1:
         return Planar(groups)
     return InterleavedForAmd() if "AMD" in torch.cpu.get_capabilities().get("cpu_name", "") else Interleaved()
+
+
+def as_complex(maps: Tensor) -> ComplexMap:
+    """The first half of the channels is the real part."""
+    return ComplexMap(*maps.chunk(2, dim=-1))
+
+
+def divided(z: ComplexMap, divisor: Tensor) -> ComplexMap:
+    return ComplexMap(z.real / divisor, z.imag / divisor)
+
+
+def dot(a: ComplexMap, b: ComplexMap) -> Tensor:
+    return (a.real * b.real).addcmul_(a.imag, b.imag)
+
+
+def add_scaled_(total: ComplexMap, z: ComplexMap, factor: Tensor, sign: int = 1) -> ComplexMap:
+    return ComplexMap(total.real.addcmul_(z.real, factor, value=sign), total.imag.addcmul_(z.imag, factor, value=sign))
+
+
+def times(a: ComplexMap, b: ComplexMap, *, conjugate: bool = False, add_to: ComplexMap | None = None) -> ComplexMap:
+    """a b, or conj(a) b. The gradient of a b with respect to b is conj(a) times the product's."""
+    real, imag = b.scaled(a.real) if add_to is None else add_scaled_(add_to, b, a.real)
+    sign = -1 if conjugate else 1
+    return ComplexMap(real.addcmul_(a.imag, b.imag, value=-sign), imag.addcmul_(a.imag, b.real, value=sign))
+
+
+def soft_length(z: ComplexMap, floor_squared: Tensor) -> Tensor:
+    return torch.addcmul(floor_squared, z.real, z.real).addcmul_(z.imag, z.imag).sqrt_()
+
+
+def direction_gradient_(gradient: ComplexMap, direction: ComplexMap, length: Tensor) -> ComplexMap:
+    """The gradient of z, from that of direction = z / soft_length(z). It overwrites `gradient`."""
+    return divided(add_scaled_(gradient, direction, dot(direction, gradient), -1), length)

@@ -32,7 +32,7 @@ def migrate(state: dict[str, Any], prefix: str, version: int | None, *, has_cent
 
 
 def migrate_pickled(layer: Any) -> None:
-    """For a layer that was saved whole."""
+    """Add the same to a layer that version 1 pickled whole."""
     if not hasattr(layer, "pose_scale"):
         layer.register_buffer("pose_scale", layer.atoms.new_tensor(_VERSION_1_SCALE))
         widths = (part.second.in_features for part in layer.modules() if isinstance(part, PixelwiseNetwork))
@@ -47,6 +47,6 @@ def reads_across_groups(state: dict[str, Any], prefix: str) -> bool | None:
 
 @torch.no_grad()
 def reshape_like(network: nn.Module, pattern: nn.Module) -> None:
-    """The parameters stay the same objects, so an optimizer that already holds them goes on working."""
+    """Give the parameters the shapes of `pattern`'s. They stay the same objects, so an optimizer still holds them."""
     for parameter, like in zip(network.parameters(), pattern.parameters(), strict=True):
         parameter.grad, parameter.data = None, parameter.new_zeros(like.shape)
