@@ -36,6 +36,7 @@ def write_digits(folder, count=20):
 
 
 def write_membranes(folder):
-    images = np.random.default_rng(0).integers(0, 256, (3, 192, 192), np.uint8)
-    membrane = np.broadcast_to(np.arange(192) % 32 < 8, images.shape)
+    """Dark stripes over a quarter of each slice, under noise."""
+    membrane = np.broadcast_to(np.arange(192) % 32 < 8, (3, 192, 192))
+    images = (np.random.default_rng(0).integers(64, 256, membrane.shape) - 64 * membrane).astype(np.uint8)
     np.savez_compressed(folder / "slices.npz", images=images, membrane=membrane)

@@ -14,8 +14,8 @@ def through_general_path(layer, x):
 @pytest.mark.parametrize(
     ("options", "shape"),
     [
-        ({}, (5, 4, 80, 81)),  # several chunks, and a short last one
-        ({"pose": "equivariant"}, (3, 4, 80, 81)),
+        ({}, (5, 4, 6, 7)),  # several chunks, and a short last one
+        ({"pose": "equivariant"}, (3, 4, 6, 7)),
         ({"pose": "equivariant", "groups": 2, "stride": 2, "centre": False}, (2, 4, 6, 7)),
         ({"pose": "equivariant", "groups": 4, "padding": 3, "padding_mode": "reflect"}, (2, 4, 6, 7)),
         ({"order": 1, "bias": False, "stride": (2, 1), "padding": (1, 3)}, (2, 4, 8, 7)),
@@ -27,6 +27,7 @@ def through_general_path(layer, x):
 @pytest.mark.parametrize(("scale", "cpu"), [(None, "Intel"), ((0.0, 0.02, 0.01), "Apple"), ((0.7, 0.5, 0.3), "AMD")])
 def test_outputs_and_gradients_agree(options, shape, create_graph, scale, cpu, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": cpu})
+    monkeypatch.setattr("steadyframe.steerable.fused.operator._VALUES_PER_CHUNK", 2 * 8 * 6 * 7)
     layer = DynamicSteerableConv2d(4, 8, 5, dtype=torch.float64, **options)
     for parameter in layer.parameters():
         torch.nn.init.normal_(parameter, std=0.4)

@@ -1,4 +1,4 @@
-"""Layers as release 0.1 stored them. A failure here means that users' checkpoints would break."""
+"""Layers as releases stored them. A failure here means that users' checkpoints would break."""
 
 from pathlib import Path
 
@@ -68,6 +68,15 @@ def test_layers_that_the_release_pickled_whole():
     assert_released_outputs(pickled)
     again.load_state_dict(pickled.state_dict())
     assert_released_outputs(again)
+
+
+def test_every_class_that_a_pickle_can_name_is_still_in_its_module():
+    stored = torch.load(STORED.with_name("layers-2") / "pickled.pt", weights_only=False)
+    x, layers = stored["x"], stored["layers"]
+    assert_close([layer(x) for layer in layers], stored["outputs"])
+    assert_close(layers[1](x, stored["pose"]), stored["outputs"][1])
+    assert_close(stored["lstm"](x[None])[0], stored["lstm_output"])
+    assert stored["space"].is_closed_under("rotation")
 
 
 def test_new_parameters_without_their_buffers_are_not_taken_for_the_release_s():
