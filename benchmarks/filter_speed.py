@@ -48,7 +48,7 @@ def engine_cost(video: Path, name: str, height: int, count: int) -> tuple[float,
         engine.push(None if name == "no source" else source, processed)
         seconds += time.process_time() - began
     began = time.process_time()
-    for _ in engine.drain():
+    for _ in engine.flush():
         pass
     return 1000 * (seconds + time.process_time() - began) / count, (peak_kb() - before) / 1024
 

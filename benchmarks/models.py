@@ -20,7 +20,8 @@ import steadyframe as sf
 from steadyframe.image.pixels import Pixels, as_rgb, resized, to_integers
 from steadyframe.media.inputs import find_material, open_clip
 from steadyframe.media.sampling import Stretch, frames_of
-from steadyframe.metrics.viewer import Viewer, viewers_of
+from steadyframe.metrics.survey import runners_for
+from steadyframe.models.runner import Runner
 
 SHARED = Path(__file__).parents[2] / "shared"
 SCORED_FRAMES, GAP_FRAMES, HEIGHT = 12, 4, 256
@@ -144,7 +145,7 @@ def score(name: str, out: Path) -> dict[str, object]:
     for clip in case.clips:
         source = np.stack(scored_frames(clip, case.height))
         unsteadiness.append(sf.measure(original, source, frames=6).model.times_source)
-        old, new = viewers_of([original, steady], find_material(source), None, torch.device("cpu"))
+        old, new = runners_for([original, steady], find_material(source), None, torch.device("cpu"))
         before = outputs(old, source)
         results = {"filter": sf.deflicker(source, before, kind=old.kind.name)}
         if not is_unchanged:
@@ -163,19 +164,19 @@ def score(name: str, out: Path) -> dict[str, object]:
     return summaries | {"unsteadiness": float(np.exp(np.log(unsteadiness).mean())), "clips": scores}
 
 
-def outputs(viewer: Viewer, source: np.ndarray) -> np.ndarray:
-    frames = np.stack([viewer.output(frame) for frame in source])
-    return frames.clip(0, 1) if viewer.kind.name == "picture" else frames
+def outputs(runner: Runner, source: np.ndarray) -> np.ndarray:
+    frames = np.stack([runner.output(frame) for frame in source])
+    return frames.clip(0, 1) if runner.kind.name == "picture" else frames
 
 
-def as_scored(viewer: Viewer, frames: np.ndarray) -> np.ndarray:
-    judged = np.stack([viewer.kind.judged(frame) for frame in frames])
-    return judged if viewer.kind.has_look else judged[..., 0].astype(int if viewer.kind.palette else np.float32)
+def as_scored(runner: Runner, frames: np.ndarray) -> np.ndarray:
+    judged = np.stack([runner.kind.judged(frame) for frame in frames])
+    return judged if runner.kind.has_look else judged[..., 0].astype(int if runner.kind.palette else np.float32)
 
 
-def show(viewer: Viewer, clips: list[np.ndarray], path: Path) -> None:
+def show(runner: Runner, clips: list[np.ndarray], path: Path) -> None:
     """The middle frame: as it was, filtered, trained, and both."""
-    pictures = [as_rgb(viewer.kind.shown(frames[len(frames) // 2]).pixels) for frames in clips]
+    pictures = [as_rgb(runner.kind.shown(frames[len(frames) // 2]).pixels) for frames in clips]
     Image.fromarray(to_integers(np.hstack(pictures), 8)).save(path)
 
 

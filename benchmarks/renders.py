@@ -15,6 +15,7 @@ from unittest import mock
 
 import numpy as np
 import typer
+from steadyframe.render.pipeline import ahead
 from timing import median_seconds
 from video_speed import ffmpeg
 
@@ -22,7 +23,6 @@ import steadyframe as sf
 from steadyframe.media.inputs import open_clip
 from steadyframe.media.video.codecs import choose_encoding
 from steadyframe.media.video.writer import write_segment
-from steadyframe.render.pipeline import ahead
 from steadyframe.render.work_folder import work_folder_for
 
 MODELS = '''

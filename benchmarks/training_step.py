@@ -15,6 +15,7 @@ from steadyframe.image.affine import affine_positions, draw_motions
 from steadyframe.image.motion import Motion
 from steadyframe.image.warp import warp
 from steadyframe.models.model import Model
+from steadyframe.models.spec import ModelSpec
 from steadyframe.models.working_copy import zero_negligible_weights
 from steadyframe.training.data import Data
 from steadyframe.training.job import Job
@@ -26,7 +27,7 @@ BASELINE = "the listing's loop"
 
 
 def main(
-    model: options.ModelSpec,
+    model: options.ModelName,
     images: Path,
     rounds: int = 5,
     weights: options.Weights = None,
@@ -35,7 +36,7 @@ def main(
     output: options.OutputKey = None,
     device: options.Device = None,
 ) -> None:
-    original = options.ModelOptions(model, weights, range_, None, bgr, output).load()
+    original = ModelSpec(model, weights, range_, None, bgr, output).load()
     zero_negligible_weights(original)  # the baseline gets this too, or subnormal weights would decide the result
 
     def job(**settings: str) -> Job:

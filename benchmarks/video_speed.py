@@ -17,13 +17,14 @@ from steadyframe.media.inputs import open_clip
 from steadyframe.media.video.codecs import CODECS
 from steadyframe.models.devices import choose_device
 from steadyframe.models.model import device_of
+from steadyframe.models.spec import ModelSpec
 from steadyframe.models.working_copy import zero_negligible_weights
 
 H264 = {**CODECS["h264"].options, "crf": str(CODECS["h264"].quality)}
 
 
 def main(
-    model: options.ModelSpec,
+    model: options.ModelName,
     video: Path,
     model_frames: int = 24,
     rounds: int = 3,
@@ -33,7 +34,7 @@ def main(
     output: options.OutputKey = None,
     device: options.Device = None,
 ) -> None:
-    network = options.ModelOptions(model, weights, range_, None, bgr, output).load()
+    network = ModelSpec(model, weights, range_, None, bgr, output).load()
     zero_negligible_weights(network)  # the baseline gets this too, or subnormal weights would decide the result
     with tempfile.TemporaryDirectory() as scratch:
         time_deflicker(video, Path(scratch), rounds)

@@ -9,10 +9,11 @@ from distributed import LocalCluster
 
 import steadyframe as sf
 from steadyframe.cli import options
+from steadyframe.models.spec import ModelSpec
 
 
 def main(
-    model: options.ModelSpec,
+    model: options.ModelName,
     images: Path,
     workers: int = 2,
     steps: int = 40,
@@ -21,7 +22,7 @@ def main(
     bgr: options.Bgr = False,
     output: options.OutputKey = None,
 ) -> None:
-    network = options.ModelOptions(model, weights, range_, None, bgr, output).load()
+    network = ModelSpec(model, weights, range_, None, bgr, output).load()
 
     def seconds_with(count: int) -> float:
         start = time.perf_counter()

@@ -16,7 +16,7 @@ def stopped(model, source, output, frame=17, **options):
     """As by Ctrl-C, once this many frames are done."""
 
     def on_progress(progress):
-        if progress.note.split()[1] == str(frame):
+        if progress.count == frame:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -8,8 +8,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from steadyframe.errors import SteadyframeError, import_extra, option, require, some
+
+WORKERS_GPU = "STEADYFRAME_WORKERS_GPU"
 
 _CONNECT_S = 5
 _FIRST_WORKER_S = 20
@@ -55,9 +58,11 @@ def shipped(client: Any, work: object) -> Any:
 
 
 def gpu_shares(workers: int, gpus: int) -> list[dict[str, str]]:
-    """What each worker's environment needs so that it sees one GPU."""
-    names = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
-    return [{"CUDA_VISIBLE_DEVICES": names[worker % gpus]} if gpus else {} for worker in range(workers)]
+    """What each worker's environment needs so that it takes one GPU.
+
+    CUDA_VISIBLE_DEVICES would come too late: Dask sets it after importing the user's script, which may start CUDA.
+    """
+    return [{WORKERS_GPU: str(worker % gpus)} if gpus else {} for worker in range(workers)]
 
 
 @contextmanager
@@ -75,6 +80,7 @@ def _local(distributed: Any, workers: int, gpus: int) -> Iterator[Any]:
     }
     scheduler = {"cls": distributed.Scheduler, "options": {"port": 0, **private}}
     with (
+        patch.dict(os.environ),  # Dask starts workers by putting their limits into this process's environment
         import_extra("dask", "cluster").config.set(settings),
         distributed.SpecCluster(nannies, scheduler, silence_logs=logging.CRITICAL) as cluster,
     ):

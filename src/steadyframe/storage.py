@@ -1,10 +1,11 @@
 """What steadyframe puts on disk: outputs that appear whole, files with a version, and the identity of a job."""
 
+import errno
 import hashlib
 import itertools
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from steadyframe.errors import SteadyframeError, option, some
 
 PathLike = str | os.PathLike[str]
 
-_FINGERPRINTS = ("model", "images", "clips", "data")
+_NOT_CONTENT = (".steadyframe", "lost+found")
+_FINGERPRINTS = ("model", "buffers", "code", "degrade", "images", "clips", "data")
 
 
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = (), folder: bool = False) -> None:
@@ -27,15 +29,20 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = (), folder
         if path.is_dir() != folder:
             kind = "folder" if path.is_dir() else "file"
             raise SteadyframeError(f"The output {path} is an existing {kind}. Choose another name.")
-        if not force and not (folder and not any(path.iterdir())):
+        if not force and not (folder and all(one.name.startswith(_NOT_CONTENT) for one in path.iterdir())):
             raise SteadyframeError(
                 f"{path} already exists. Choose another name, or pass {option('force', True)} to replace it."
             )
     try:
-        with tempfile.TemporaryFile(dir=_nearest_existing(path)):
-            pass
+        check_writable(_nearest_folder(path))
     except OSError as error:
         raise SteadyframeError(f"Cannot write {path}: {error.strerror}. Choose a folder that you can write.") from error
+
+
+def check_writable(folder: Path) -> None:
+    """Not with `tempfile`, which on Windows takes a refusal for a name that is in use, and tries others for hours."""
+    (trial := _scratch_in(folder)).touch(exist_ok=False)
+    trial.unlink()
 
 
 @contextmanager
@@ -46,16 +53,18 @@ def staged(path: Path) -> Iterator[Path]:
     """
     with write_errors(path):
         before = set(_files_at(path))
-        scratch = tempfile.TemporaryDirectory(prefix=".steadyframe-partial-", dir=_nearest_existing(path))
-    with scratch:
-        draft = Path(scratch.name, path.name)
+        (scratch := _scratch_in(_nearest_folder(path))).mkdir()
+    try:
+        draft = scratch / path.name
         yield draft
         with write_errors(path):
             moves = {file: path / file.relative_to(draft) for file in _files_at(draft)}
             if appeared := [one for one in moves.values() if one.exists() and one not in before]:
-                spare = draft.rename(free_name(path))
+                spare = shutil.move(draft, free_name(path))
                 raise SteadyframeError(f"{some(appeared)} appeared during the work, so the result is in {spare}.")
             move_into_place(moves, force=True)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -79,7 +88,14 @@ def move_into_place(moves: Mapping[Path, Path], *, force: bool) -> None:
         if path.is_dir():
             raise SteadyframeError(f"The output {path} is an existing folder. Move it away.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(file, path)  # a rename, unless the folder is another disk's
+        try:
+            file.replace(path)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            with staged(path) as draft:  # on another disk, where a copy that is cut short must not take the name
+                shutil.copyfile(file, draft)
+            file.unlink()
 
 
 def flush_to_disk(file: Path) -> None:
@@ -94,9 +110,8 @@ def write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise SteadyframeError(
-            f"Could not write {path}: {error.strerror}. Free some space or choose another place."
-        ) from error
+        advice = "Free some space or choose" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "Choose"
+        raise SteadyframeError(f"Could not write {path}: {error.strerror}. {advice} another place.") from error
 
 
 @dataclass(frozen=True)
@@ -128,14 +143,26 @@ class Format:
 def differences(then: Mapping[str, object], now: Mapping[str, object]) -> str:
     """How a job differs from the stored one that it would add to. Empty if it is the same job.
 
+    A fingerprint that only one of them has is not compared: an earlier release, or another Python, did not take it.
+
     >>> differences({"seed": 0, "model": "9f2c", "batch": 4}, {"seed": 1, "model": "77b0", "batch": 4})
     'seed was 0 and is now 1; the model differed'
     """
-    return "; ".join(
-        f"the {name} differed" if name in _FINGERPRINTS else f"{name} was {then.get(name)} and is now {now.get(name)}"
-        for name in {**then, **now}
-        if now.get(name) != then.get(name)
-    )
+    found = []
+    for name in (name for name in {**then, **now} if now.get(name) != then.get(name)):
+        if (subject := name.partition(" ")[0]) not in _FINGERPRINTS:
+            found.append(f"{name} was {then.get(name)} and is now {now.get(name)}")
+        elif name in then and name in now:
+            found.append(f"the {subject} differed")
+    return "; ".join(dict.fromkeys(found))
+
+
+def fingerprint_contents(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 def fingerprint_files(files: Iterable[Path]) -> str:
@@ -147,5 +174,10 @@ def _files_at(path: Path) -> list[Path]:
     return [one for one in [path, *path.rglob("*")] if one.is_file()]
 
 
-def _nearest_existing(path: Path) -> Path:
-    return next(parent for parent in path.absolute().parents if parent.exists())
+def _nearest_folder(path: Path) -> Path:
+    """An output folder that exists may be a disk of its own, under a parent that cannot be written."""
+    return path if path.is_dir() else next(parent for parent in path.absolute().parents if parent.exists())
+
+
+def _scratch_in(folder: Path) -> Path:
+    return folder / f".steadyframe-partial-{secrets.token_hex(4)}"

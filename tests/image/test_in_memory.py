@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 
 import steadyframe as sf
 from tests.footage import panning
@@ -22,10 +21,9 @@ CALLS = {
     [
         (FRAMES[0], "one frame"),
         (FRAMES.transpose(0, 3, 1, 2), "wrong side"),
-        (torch.from_numpy(FRAMES), "wrong side"),
         (255 * FRAMES, "not 0 to 1"),
     ],
-    ids=["one frame", "a channels-first array", "a channels-last tensor", "floats to 255"],
+    ids=["one frame", "a channels-first array", "floats to 255"],
 )
 def test_frames_that_would_be_misread_are_refused(call, frames, words):
     with pytest.raises(sf.SteadyframeError, match=words):

@@ -12,7 +12,7 @@ import torch
 import steadyframe as sf
 from steadyframe.kinds.detect import KINDS
 from steadyframe.media.inputs import find_material
-from steadyframe.metrics.viewer import viewers_of
+from steadyframe.metrics.survey import runners_for
 from tests import maps
 from tests.footage import as_tensor, panning
 from tests.networks import Aliasing
@@ -37,30 +37,30 @@ def example(request):
 
 
 @pytest.fixture
-def viewer(example):
-    return viewers_of([example[1]], find_material(FRAMES), None, torch.device("cpu"))[0]
+def runner(example):
+    return runners_for([example[1]], find_material(FRAMES), None, torch.device("cpu"))[0]
 
 
 def test_every_kind_has_an_example():
     assert {name for name, _, _ in EXAMPLES.values()} == set(KINDS)
 
 
-def test_the_probe_finds_it_and_it_can_travel(example, viewer):
-    assert viewer.kind.name == example[0]
-    assert pickle.loads(pickle.dumps(viewer.kind)) == viewer.kind
-    json.dumps(asdict(viewer.kind))
+def test_the_probe_finds_it_and_it_can_travel(example, runner):
+    assert runner.kind.name == example[0]
+    assert pickle.loads(pickle.dumps(runner.kind)) == runner.kind
+    json.dumps(asdict(runner.kind))
 
 
-def test_training_and_measuring_see_the_same_output(viewer):
-    trained = viewer.kind.trained(viewer.model(as_tensor(FRAMES[0])))
+def test_training_and_measuring_see_the_same_output(runner):
+    trained = runner.kind.trained(runner.model(as_tensor(FRAMES[0])))
     assert trained.requires_grad
     values = trained[0].detach().permute(1, 2, 0).numpy()
-    values = values.argmax(2)[..., None] if viewer.kind.palette else values
-    np.testing.assert_allclose(values, viewer(FRAMES[0]), atol=1e-4)
+    values = values.argmax(2)[..., None] if runner.kind.palette else values
+    np.testing.assert_allclose(values, runner.judged(FRAMES[0]), atol=1e-4)
 
 
-def test_what_it_shows_is_a_picture_with_something_in_it(viewer):
-    pixels = viewer.kind.shown(viewer.output(FRAMES[0])).pixels
+def test_what_it_shows_is_a_picture_with_something_in_it(runner):
+    pixels = runner.kind.shown(runner.output(FRAMES[0])).pixels
     assert pixels.shape in [(64, 96, 1), (64, 96, 3)]
     assert 0 <= pixels.min() < pixels.max() <= 1
     assert pixels.std() > 0.1

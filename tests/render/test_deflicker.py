@@ -49,10 +49,9 @@ def test_mistakes_are_refused_before_the_work(clips, tmp_path, arguments, words)
     assert sorted(tmp_path.iterdir()) == sorted(clips)
 
 
-def test_paths_and_frames_do_not_mix(clips, tmp_path):
-    for arguments in [clips, (SOURCE, TRUTH, tmp_path / "out"), (clips[0], TRUTH)]:
-        with pytest.raises(sf.SteadyframeError, match="as paths"):
-            sf.deflicker(*arguments)
+def test_a_processed_path_needs_an_output(clips):
+    with pytest.raises(sf.SteadyframeError, match="as paths with an output"):
+        sf.deflicker(*clips)
 
 
 def test_options_may_be_numpys_numbers(clips, tmp_path):

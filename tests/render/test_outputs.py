@@ -50,7 +50,7 @@ def test_two_renders_cannot_claim_one_output(clip, tmp_path):
     assert names_in(tmp_path) == ["out.mp4"]
 
 
-def test_force_replaces_an_earlier_render_and_nothing_else(clip, tmp_path):
+def test_force_replaces_this_renders_names_and_nothing_else(clip, tmp_path):
     out = write_frames(tmp_path / "out", panning(12))
     saving(out / "thesis.txt", out / "2024.png")(None)
     with pytest.raises(sf.SteadyframeError, match="already exists"):
@@ -58,9 +58,9 @@ def test_force_replaces_an_earlier_render_and_nothing_else(clip, tmp_path):
     with pytest.warns(sf.SteadyframeWarning, match="not from this render"):
         sf.run(Gain(), clip, out, end=0.1, force=True)
     assert len(names_in(out)) == 14
-    with pytest.warns(sf.SteadyframeWarning, match=r"not from this render: 2024\.png\."):
+    with pytest.warns(sf.SteadyframeWarning, match=r"not from this render: 008\.png"):
         sf.run(Gain(), clip, out, force=True)
-    assert names_in(out) == [*names_in(clip), "2024.png", "thesis.txt"]
+    assert names_in(out) == [*(f"{index:03}.png" for index in range(12)), "2024.png", "thesis.txt"]
     with pytest.raises(sf.SteadyframeError, match="would overwrite the input"):
         sf.run(Gain(), clip, clip, force=True)
 

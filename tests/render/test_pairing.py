@@ -17,7 +17,6 @@ def paired(tmp_path, processed):
 @pytest.mark.parametrize(
     ("frames", "message"),
     [
-        (FRAMES[:15], r"24 frames.*has 15"),
         (FRAMES[:, :, :64], r"96x64.*64x64"),
         (1 - FRAMES[3:] ** 2, "an offset of 3"),
         (FRAMES[[0, 0, *range(22)]], "an offset of -2"),

@@ -149,7 +149,7 @@ def test_a_render_goes_on_after_a_full_disk(tmp_path, monkeypatch, failing, kept
         if next(files) == failing:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr("steadyframe.render.video_output.flush_to_disk", flush)
+    monkeypatch.setattr("steadyframe.render.destinations.flush_to_disk", flush)
     with pytest.raises(sf.SteadyframeError, match=f"(?s)No space left.*{kept} frames are kept"):
         sf.run(Gain(), source, tmp_path / "out.mp4")
     assert sf.run(Gain(), source, tmp_path / "out.mp4").resumed == kept
@@ -158,7 +158,7 @@ def test_a_render_goes_on_after_a_full_disk(tmp_path, monkeypatch, failing, kept
 
 def test_a_newer_work_folder_is_refused_and_left_whole(tmp_path, clip):
     (record := tmp_path / "out.partial/render.json").parent.mkdir()
-    record.write_text(json.dumps({"format": "steadyframe render", "version": 2}))
+    record.write_text(json.dumps({"format": "steadyframe render", "version": 3}))
     with pytest.raises(sf.SteadyframeError, match="from a newer steadyframe"):
         sf.run(Gain(), clip, tmp_path / "out", force=True)
     assert list(record.parent.iterdir()) == [record]

@@ -9,12 +9,12 @@ from dataclasses import replace
 import distributed
 import numpy as np
 import pytest
+from steadyframe.render.rendering import render
 
 import steadyframe as sf
 from steadyframe.cluster import gpu_shares
 from steadyframe.errors import warn
 from steadyframe.render import segments
-from steadyframe.render.rendering import render
 from tests.ffmpeg import decode, encode, needs_ffmpeg, sound, times
 from tests.footage import panning, read_frames
 

@@ -38,7 +38,7 @@ def deflicker(
     json: options.Json = False,
 ) -> None:
     """Steady a frame-by-frame result, an old film or a time-lapse. Needs no model."""
-    with terminal.working(resumable=str(out) != "-") as on_progress:
+    with terminal.working(resumable=out != "-") as on_progress:
         require(len(clips) <= 2, "The number of clips", len(clips), "one or two. Name the output with -o")
         from steadyframe.render.deflicker import deflicker
 
@@ -62,4 +62,4 @@ def deflicker(
             force=force,
             on_progress=on_progress,
         )
-    terminal.show(result, json, piped=str(out) == "-")
+    terminal.show(result, json, piped=out == "-")

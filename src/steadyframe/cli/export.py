@@ -7,7 +7,7 @@ from steadyframe.cli import options, terminal
 
 
 def export(
-    model: options.ModelSpec,
+    model: options.ModelName,
     out: Annotated[Path, Option("--out", "-o", help="A .onnx, .pt2 or .safetensors file.")],
     weights: options.Weights = None,
     range_: options.Range = "0..1",
@@ -21,8 +21,7 @@ def export(
     """Export a model for any height and width, and check the file against it."""
     with terminal.working():
         from steadyframe.models.export import export
+        from steadyframe.models.spec import ModelSpec
 
-        result = export(
-            options.ModelOptions(model, weights, range_, output_range, bgr, output).load(), out, force=force
-        )
+        result = export(ModelSpec(model, weights, range_, output_range, bgr, output).load(), out, force=force)
     terminal.show(result, json)

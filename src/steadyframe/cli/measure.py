@@ -7,7 +7,7 @@ from steadyframe.cli import options, terminal
 
 
 def measure(
-    model: options.ModelSpec,
+    model: options.ModelName,
     sources: Annotated[list[Path], Argument(metavar="CLIP_OR_IMAGES...", help="Videos, folders of frames, or stills.")],
     baseline: Annotated[Path | None, Option(help="The old weights or model file, for the net reduction.")] = None,
     reference: Annotated[Path | None, Option(help="The clip's true output, for smoothness and PSNR.")] = None,
@@ -26,8 +26,9 @@ def measure(
     """Say how much a model flickers, alone or against its old self."""
     with terminal.working(terminal.on(device)) as on_progress:
         from steadyframe.metrics.measure import check_options
+        from steadyframe.models.spec import ModelSpec
 
-        given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
+        given = ModelSpec(model, weights, range_, output_range, bgr, output)
         check_options(kind=kind, frames=frames, report=report, force=force)
         options.check_places(device, *sources, reference)
         from steadyframe.metrics.measure import measure
@@ -36,7 +37,7 @@ def measure(
             given.load(),
             sources,
             kind=kind,
-            baseline=given.load_other(baseline) if baseline else None,
+            baseline=given.with_file(baseline).load() if baseline else None,
             reference=reference,
             frames=frames,
             report=report,

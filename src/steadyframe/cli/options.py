@@ -1,15 +1,11 @@
 """The arguments that several commands share."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-if TYPE_CHECKING:
-    from steadyframe.models.model import Model
-
-ModelSpec = Annotated[
+ModelName = Annotated[
     str,
     Argument(
         metavar="MODEL", help="file.py:factory, package.module:factory, or a .pt2, TorchScript, ONNX or spandrel file."
@@ -30,7 +26,9 @@ Kind = Annotated[
     Option(help="What its output is: picture, light, depth, matte or classes. By default, found by probing."),
 ]
 
-ClipOut = Annotated[Path, Option("--out", "-o", help="A video, a folder of frames (no suffix), or - for Y4M.")]
+ClipOut = Annotated[
+    str, Option("--out", "-o", metavar="PATH", help="A video, a folder of frames (no suffix), or - for Y4M.")
+]
 Codec = Annotated[str | None, Option(help="h264, hevc, vp9, av1, prores or ffv1. By default, one that keeps the most.")]
 Quality = Annotated[int | None, Option(help="Constant rate factor, 0 (best) to 51. By default 15 to 18, by codec.")]
 Start = Annotated[str | None, Option(metavar="TIME", help="Begin here, in seconds or HH:MM:SS.")]
@@ -58,40 +56,8 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 def check_places(device: str | None, *inputs: Path | None) -> None:
     """The device's name and the inputs' paths, before seconds go into importing torch."""
     from steadyframe.media.inputs import check_exists
-    from steadyframe.models.naming import check_device
+    from steadyframe.models.spec import check_device
 
     check_device(device)
     for path in filter(None, inputs):
         check_exists(path)
-
-
-@dataclass(frozen=True)
-class ModelOptions:
-    spec: str
-    weights: Path | None
-    range: str
-    output_range: str | None
-    bgr: bool
-    output: str | None
-
-    def __post_init__(self) -> None:
-        from steadyframe.models.naming import check_files, check_ranges
-
-        check_ranges(self.range, self.output_range)
-        check_files(self.spec, self.weights)
-
-    def load(self) -> "Model":
-        return self._load(self.spec, self.weights)
-
-    def load_other(self, file: Path) -> "Model":
-        """The same network with other weights or, for a file that describes itself, another such file."""
-        from steadyframe.models.naming import is_factory
-
-        return self._load(self.spec, file) if is_factory(self.spec) else self._load(str(file), None)
-
-    def _load(self, spec: str, weights: Path | None) -> "Model":
-        from steadyframe.models.load import load
-
-        return load(
-            spec, weights=weights, range=self.range, output_range=self.output_range, bgr=self.bgr, output=self.output
-        )

@@ -7,7 +7,7 @@ from steadyframe.cli import options, terminal
 
 
 def run(
-    model: options.ModelSpec,
+    model: options.ModelName,
     source: Annotated[Path, Argument(metavar="IN", help="A video, a folder of frames, or - for Y4M.")],
     out: options.ClipOut,
     smooth: Annotated[
@@ -35,15 +35,18 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Run a model on a clip, keeping its timing, colour and sound."""
-    with terminal.working(terminal.on(device, scheduler), resumable=str(out) != "-") as on_progress:
-        from steadyframe.render.run_options import RunOptions
+    with terminal.working(terminal.on(device, scheduler), resumable=out != "-") as on_progress:
+        from steadyframe.models.spec import ModelSpec
+        from steadyframe.render.run import run
 
-        given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
-        checked = RunOptions(
-            source=source,
-            output=out,
+        given = ModelSpec(model, weights, range_, output_range, bgr, output)
+        result = run(
+            given,
+            source,
+            out,
             kind=kind,
             smooth=smooth,
+            compare=given.with_file(compare) if compare else None,
             cutout=cutout,
             tile=tile,
             start=start,
@@ -56,9 +59,6 @@ def run(
             workers=workers,
             scheduler=scheduler,
             force=force,
+            on_progress=on_progress,
         )
-        from steadyframe.render.run import run
-
-        new, old = given.load(), given.load_other(compare) if compare else None
-        result = run(new, compare=old, on_progress=on_progress, **vars(checked))
-    terminal.show(result, json, piped=str(out) == "-")
+    terminal.show(result, json, piped=out == "-")

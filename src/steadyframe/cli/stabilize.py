@@ -23,7 +23,7 @@ class _Stabilized:
 
 
 def stabilize(
-    model: options.ModelSpec,
+    model: options.ModelName,
     images: options.Images,
     out: Annotated[Path, Option("--out", "-o", help="The new weights, in the kind of file that the old ones came in.")],
     minutes: Annotated[float | None, Option(help="Train for this long. By default 10.")] = None,
@@ -72,6 +72,7 @@ def stabilize(
     """Train the flicker out of a model, from stills. The same command resumes a broken run."""
     results: list[object] = []
     with terminal.working(terminal.on(device), resumable=True) as on_progress:
+        from steadyframe.models.spec import ModelSpec
         from steadyframe.training.settings import Settings
 
         motion = Motion(shift_px=shift_px, rotation_deg=rotation_deg, zoom=zoom, shear_deg=shear_deg)
@@ -93,7 +94,7 @@ def stabilize(
             devices=devices,
             seed=seed,
         )
-        given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
+        given = ModelSpec(model, weights, range_, output_range, bgr, output)
         options.check_places(device, *images, targets, clip)
         from steadyframe.models.formats.factory import import_callable
         from steadyframe.training.stabilize import stabilize

@@ -8,7 +8,7 @@ from steadyframe.errors import SteadyframeError
 
 
 def sweep(
-    model: options.ModelSpec,
+    model: options.ModelName,
     images: options.Images,
     out: options.ResultsOut,
     alphas: Annotated[
@@ -44,9 +44,10 @@ def sweep(
 ) -> None:
     """Train at many strengths, plot steadiness against fidelity, and recommend one."""
     with terminal.working(terminal.on(device, scheduler), resumable=True) as on_progress:
+        from steadyframe.models.spec import ModelSpec
         from steadyframe.studies.sweep_options import SweepOptions
 
-        given = options.ModelOptions(model, weights, range_, output_range, bgr, output)
+        given = ModelSpec(model, weights, range_, output_range, bgr, output)
         checked = SweepOptions(
             kind=kind,
             alphas=[_number(word) for word in _words(alphas)],

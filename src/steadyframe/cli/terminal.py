@@ -25,7 +25,9 @@ _STARTING = "Starting"
 def show(result: Any, as_json: bool, *, piped: bool = False) -> None:
     """`result` is a dataclass. With `piped`, standard output has carried frames, and is left alone."""
     text = json.dumps(dataclasses.asdict(result), indent=2, default=str) if as_json else _plain(str(result))
-    print(text, file=sys.stderr if piped else sys.stdout)
+    stream = sys.stderr if piped else sys.stdout
+    encoding = stream.encoding or "utf-8"  # on Windows, a redirected stream's cannot spell every file name
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def on(device: str | None, scheduler: str | None = None) -> Callable[[], str]:

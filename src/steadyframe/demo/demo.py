@@ -20,11 +20,10 @@ from steadyframe.media.images.stills import read_still, write_png
 from steadyframe.media.inputs import open_clip, write_video
 from steadyframe.metrics.measurement import Measurement
 from steadyframe.models.load import load, save
-from steadyframe.models.model import device_of
-from steadyframe.models.probing import outputs_of
+from steadyframe.models.runner import Runner
 from steadyframe.progress import OnProgress
 from steadyframe.render.deflicker import deflicker
-from steadyframe.report.model_page import write_report
+from steadyframe.report.page import write_report
 from steadyframe.report.preview import Preview, make_preview
 from steadyframe.storage import check_output, staged, write_file
 from steadyframe.training.record import Training
@@ -77,7 +76,7 @@ def run_demo(
         save(after, draft / "after.pth")
 
         source = [frame.pixels for frame in open_clip(draft / "clip.mp4").frames()]
-        old, new = (np.stack(outputs_of(model, source, device_of(model))) for model in (before, after))
+        old, new = (np.stack(Runner(model, Picture()).unchecked_outputs(source)) for model in (before, after))
         outputs = np.stack([old, new, deflicker(np.stack(source), old, kind="picture")], axis=1)
         _write(draft / "processed.mp4", list(old))
         _write(draft / "compare.mp4", [np.hstack(list(panels)) for panels in outputs])

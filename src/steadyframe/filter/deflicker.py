@@ -5,17 +5,80 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from steadyframe.errors import SteadyframeError, option, require
-from steadyframe.filter.frames import check_pair, check_range, is_finite, kind_for, read_source
 from steadyframe.filter.holding import ITS_OWN
 from steadyframe.filter.keys import check_keyable
-from steadyframe.filter.scene import Scene, scene_of, step_between
+from steadyframe.filter.scene import Track, scene_of, step_between
 from steadyframe.filter.schedule import Schedule
 from steadyframe.filter.shot import Shot
 from steadyframe.filter.strength import DEFAULT_LOOKAHEAD, DEFAULT_SMOOTH, MOST_LOOKAHEAD, check_smooth, strength_of
-from steadyframe.image.arrays import Form, as_floats
-from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.detect import check_kind
+from steadyframe.image.arrays import Form, as_floats, check_input_range, read_input, top_code
+from steadyframe.image.pixels import Pixels, is_finite
+from steadyframe.kinds.detect import KINDS, check_kind, detect_kind
+from steadyframe.kinds.evidence import Evidence, Stored
 from steadyframe.kinds.kind import Kind
+
+
+class Filter:
+    """The engine, for one clip. It takes finite float frames of a known kind, and checks nothing."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        smooth: float,
+        *,
+        lookahead: int = DEFAULT_LOOKAHEAD,
+        start: int = 0,
+        linear_source: bool = False,
+        looks: Mapping[int, Pixels] | None = None,
+    ) -> None:
+        self.kind, self.index = kind, start
+        self.track: Track | None = None
+        """Of the frame that was pushed last."""
+        self._schedule = Schedule(strength_of(smooth), lookahead)
+        self._linear_source, self._looks = linear_source, looks or {}
+        self._shots: deque[Shot] = deque()
+        self._waiting, self._channels = 0, 0
+
+    @property
+    def delay(self) -> int:
+        """A frame comes out when this many more have been pushed."""
+        return self._schedule.lookahead if self._schedule.strength else 0
+
+    @property
+    def warm_up(self) -> int:
+        """After this many frames, it no longer shows where the filter was started."""
+        return self._schedule.warm_up if self._schedule.strength else 0
+
+    def push(
+        self, source: Pixels | None, output: Pixels, track: Track | None = None, key: bool = False
+    ) -> list[Pixels]:
+        """The frames that are done. `track` spares finding the flow, where an earlier stage has found it."""
+        parts = self.kind.to_planes(output)
+        if key:
+            check_keyable(self.kind, parts[0], option("key", True))
+        if track is None:
+            scene = scene_of(source, parts[0].values, linear=self._linear_source)
+            track = Track(scene, step_between(self.track.scene if self.track else None, scene))
+        step = track.step if output.shape[2] == self._channels else None  # from grey to colour is a cut
+        if step is None:
+            natures = [part.nature for part in parts]
+            self._shots.append(Shot(natures, self._schedule, self.index, has_source=source is not None))
+        self._shots[-1].add(parts, track.scene, step, ITS_OWN if key else self._looks.get(self.index))
+        self.track, self._channels = track, output.shape[2]
+        self.index += 1
+        self._waiting += 1
+        return [self._take()] if self._waiting > self.delay else []
+
+    def drain(self) -> Iterator[Pixels]:
+        """The frames that still wait, at the clip's end."""
+        while self._waiting:
+            yield self._take()
+
+    def _take(self) -> Pixels:
+        while not self._shots[0].waiting:
+            self._shots.popleft()
+        self._waiting -= 1
+        return self.kind.from_planes(self._shots[0].take())
 
 
 class Deflicker:
@@ -27,7 +90,7 @@ class Deflicker:
     >>> [frame.shape for frame in live.push(source, matte)], live.flush()
     ([(36, 64)], [])
 
-    Arrays are channels-last and tensors channels-first. Floats are 0..1 and integers fill their type, except for depth
+    Arrays are channels-last, and tensors may be either. Floats are 0..1 and integers fill their type, except for depth
     and labels. Each result has the type of the frame that it was made from.
 
     To begin in the middle of a clip, push `warm_up` frames early and drop their results. `start` is the index in the
@@ -47,65 +110,71 @@ class Deflicker:
         check_smooth(smooth)
         check_kind(kind.name if isinstance(kind, Kind) else str(kind))
         require(lookahead in range(MOST_LOOKAHEAD + 1), "lookahead", lookahead, f"a whole number to {MOST_LOOKAHEAD}")
-        self._given_kind, self._kind, self._linear_source, self._looks = kind, kind, linear_source, looks or {}
-        self._schedule = Schedule(strength_of(smooth), int(lookahead))
-        self._index = start
-        self._shots: deque[Shot] = deque()
+        self._kind, self._smooth, self._lookahead, self._linear_source = kind, smooth, int(lookahead), linear_source
         self._forms: deque[Form] = deque()
-        self._scene: Scene | None = None
         self._shapes: tuple[object, ...] | None = None
+        self._begin(start, looks)
 
     @property
     def delay(self) -> int:
         """A frame comes out when this many more have been pushed."""
-        return self._schedule.lookahead if self._schedule.strength else 0
+        return self._filter.delay
 
     @property
     def warm_up(self) -> int:
         """After this many frames, it no longer shows where the filter was started."""
-        return self._schedule.warm_up if self._schedule.strength else 0
+        return self._filter.warm_up
 
     def push(self, source: Any, processed: Any, *, key: bool = False) -> list[Any]:
         """The frames that are done. `source` is None where there is no steady one. A `key` frame's look is held for
         the rest of its shot. A frame that is refused leaves the filter as it was."""
-        if not self._schedule.strength:
+        if not self._smooth:
             return [processed]
         form, values = Form.of(processed)
-        kind = self._kind if isinstance(self._kind, Kind) else kind_for(self._kind, [values])
-        if isinstance(self._given_kind, str):
-            check_range(values, kind)
-        output, pixels = as_floats(values, raw=kind.raw), read_source(source, linear=self._linear_source)
-        shapes = check_pair(pixels, output, self._shapes)
-        parts = kind.to_planes(output)
-        if key:
-            check_keyable(kind, parts[0], option("key", True))
-        if not all(map(is_finite, [pixels, *(part.values for part in parts)])):
-            raise SteadyframeError(f"Frame {self._index} holds NaN or infinity. Replace those values first.")
-
-        scene = scene_of(pixels, parts[0].values, linear=self._linear_source)
-        step = step_between(self._scene, scene)
-        if step is None:
-            natures = [part.nature for part in parts]
-            self._shots.append(Shot(natures, self._schedule, self._index, has_source=pixels is not None))
-        self._shots[-1].add(parts, scene, step, ITS_OWN if key else self._looks.get(self._index))
+        pixels = None if source is None else read_input(source)
+        kind = self._filter.kind
+        if self._shapes is None and isinstance(self._kind, str):
+            seen = Evidence([as_floats(values, raw=False)], stored=Stored(top_code(values.dtype)))
+            kind = detect_kind(seen, self._kind) if is_finite(seen.outputs[0]) else kind
+        output = as_floats(values, raw=kind.counts_in_codes)
+        shapes = self._checked(pixels, output, kind)
+        self._filter.kind = kind
+        done = self._filter.push(pixels, output, key=key)
         self._forms.append(form)
-        self._kind, self._scene, self._shapes, self._index = kind, scene, shapes, self._index + 1
-        return [self._take()] if len(self._forms) > self.delay else []
+        self._shapes = shapes
+        return list(map(self._as_given, done))
 
     def flush(self) -> list[Any]:
         """The frames that still wait. The next one pushed starts a new clip."""
-        return list(self.drain())
+        done = list(map(self._as_given, self._filter.drain()))
+        self._begin(0, None)
+        return done
 
-    def drain(self) -> Iterator[Any]:
-        """As `flush`, but one frame at a time, which takes less memory."""
-        while self._forms:
-            yield self._take()
-        self._shots.clear()
-        self._scene = self._shapes = None
-        self._kind, self._index, self._looks = self._given_kind, 0, {}
+    def _begin(self, start: int, looks: Mapping[int, Pixels] | None) -> None:
+        """A kind that is given by name is fitted to the clip's first frame."""
+        kind = KINDS[self._kind]() if isinstance(self._kind, str) else self._kind
+        self._filter = Filter(
+            kind, self._smooth, lookahead=self._lookahead, start=start, linear_source=self._linear_source, looks=looks
+        )
+        self._shapes = None
 
-    def _take(self) -> Any:
-        while not self._shots[0].waiting:
-            self._shots.popleft()
-        assert isinstance(self._kind, Kind)
-        return self._forms.popleft().written(self._kind.from_planes(self._shots[0].take()), raw=self._kind.raw)
+    def _checked(self, source: Pixels | None, output: Pixels, kind: Kind) -> tuple[object, ...]:
+        """Returns the two shapes, which every later frame must have too."""
+        index, shapes = self._filter.index, (None if source is None else source.shape[:2], output.shape)
+        if self._shapes not in (None, shapes):
+            raise SteadyframeError(
+                f"The source and the processed frame have the shapes {shapes}, after {self._shapes}. "
+                "Call flush() between clips."
+            )
+        if not is_finite(output) or not (source is None or is_finite(source)):
+            raise SteadyframeError(f"Frame {index} holds NaN or infinity. Replace those values first.")
+        if source is not None and not self._linear_source:
+            check_input_range(source[::16], f"pass {option('linear_source', True)}")
+        if misfit := kind.misfit(output):
+            raise SteadyframeError(
+                f"Frame {index} is not {kind}: {misfit}. Scale the frames, or pass another {option('kind')}."
+            )
+        return shapes
+
+    def _as_given(self, output: Pixels) -> Any:
+        return self._forms.popleft().written(output, raw=self._filter.kind.counts_in_codes)

@@ -13,10 +13,10 @@ import numpy as np
 
 from steadyframe.filter.maths import blend_into, energy, half_at, size_of
 from steadyframe.filter.motion import Route
-from steadyframe.filter.packing import Packed, extremes, pack
+from steadyframe.filter.packing import Packed, pack
 from steadyframe.filter.scene import Bytes, Step
 from steadyframe.image.flow import pull
-from steadyframe.image.pixels import Pixels, resized
+from steadyframe.image.pixels import Pixels, extremes, resized
 
 _CODES = np.arange(256, dtype=np.float32) / 255
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from steadyframe.filter.maths import energy, frame_mean, grey, half_at, size_of, variance
 from steadyframe.filter.motion import Route
-from steadyframe.filter.packing import extremes
 from steadyframe.filter.recolouring import fit_recolouring, recoloured
 from steadyframe.filter.scene import Scene, Step
 from steadyframe.image.flow import pull
-from steadyframe.image.pixels import Pixels, blurred, resized, shrunk
+from steadyframe.image.pixels import Pixels, blurred, extremes, resized, shrunk
 from steadyframe.kinds.planes import Nature, Planes
 
 LOOK_STRIDE = 16

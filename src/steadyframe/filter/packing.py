@@ -25,10 +25,6 @@ def pack(pixels: Pixels, low: float, high: float) -> Packed:
     return Packed(_scaled(pixels, 1 / step, -zero / step, cv2.CV_16U), step, zero)
 
 
-def extremes(pixels: Pixels) -> tuple[float, float]:
-    return cv2.minMaxLoc(pixels.reshape(len(pixels), -1))[:2]
-
-
 def _scaled(values: NDArray[np.uint16] | Pixels, gain: float, offset: float, depth: int) -> Pixels:
     rows = values.reshape(len(values), -1)
     scaled: Any = cv2.addWeighted(rows, gain, rows, 0, offset, dtype=depth)

@@ -1,6 +1,7 @@
 """What the filter keeps of the source: each frame, and each step from one frame to the next."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -58,6 +59,14 @@ class Step:
     level: Pixels
     change: Pixels
     variance: float
+
+
+class Track(NamedTuple):
+    """All that is known of a frame's motion. It is found once, and stages share it."""
+
+    scene: Scene
+    step: Step | None
+    """From the frame before. None at a cut, and at the start."""
 
 
 def step_between(earlier: Scene | None, later: Scene) -> Step | None:

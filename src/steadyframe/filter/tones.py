@@ -14,11 +14,11 @@ from steadyframe.filter.fine import Averaging, Stop, average
 from steadyframe.filter.flicker import find_flicker
 from steadyframe.filter.grain import Grain, Need, find_grain, need_of
 from steadyframe.filter.maths import mixed, size_of
-from steadyframe.filter.packing import Packed, extremes, pack
+from steadyframe.filter.packing import Packed, pack
 from steadyframe.filter.response import Evidence
 from steadyframe.filter.scene import Bytes, Scene, Step
 from steadyframe.filter.schedule import Schedule
-from steadyframe.image.pixels import Pixels, resized
+from steadyframe.image.pixels import Pixels, extremes, resized
 from steadyframe.kinds.planes import Nature, Planes
 
 _EDGE_IN_FLICKERS = 3.0

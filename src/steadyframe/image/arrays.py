@@ -1,4 +1,7 @@
-"""The caller's arrays and tensors, as pixels and back. Arrays are channels-last and tensors channels-first."""
+"""The caller's arrays and tensors, as pixels and back.
+
+Arrays are channels-last. Tensors are channels-first, unless only their last side is short enough for a picture's.
+"""
 
 from typing import Any, NamedTuple
 
@@ -10,12 +13,14 @@ from steadyframe.image.pixels import MOST_CHANNELS, Pixels
 
 Values = NDArray[Any]
 
-_LAYOUTS = "(H, W, C) or (H, W) for an array, and (C, H, W) or (H, W) for a tensor"
+_LAYOUTS = "(H, W, C) or (H, W), or (C, H, W) for a tensor"
 
 
 class Form(NamedTuple):
+    """How the caller holds a frame."""
+
     dtype: np.dtype[Any]
-    has_channels: bool
+    channel_axis: int | None
     tensor: Any
     """An empty tensor of the frame's type and device, or None for an array. It spares importing torch."""
 
@@ -30,25 +35,33 @@ class Form(NamedTuple):
         found = f"A frame is {values.dtype} of shape {values.shape}."
         if values.ndim not in (2, 3) or values.dtype.kind not in "buif" or not values.size:
             raise SteadyframeError(f"{found} Give one frame of numbers: {_LAYOUTS}.")
-        last = np.moveaxis(values, 0, 2) if tensor is not None and values.ndim == 3 else np.atleast_3d(values)
-        if last.shape[2] > MOST_CHANNELS >= values.shape[0 if tensor is None else -1]:
+        if values.ndim == 2:
+            return cls(values.dtype, None, tensor), values[..., None]
+        first, _, last = values.shape
+        if tensor is None and last > MOST_CHANNELS >= first:
             raise SteadyframeError(f"{found} Its channels are on the wrong side: give {_LAYOUTS}.")
-        return cls(values.dtype, values.ndim == 3, tensor), last
+        axis = 2 if tensor is None or first > MOST_CHANNELS >= last else 0
+        return cls(values.dtype, axis, tensor), np.moveaxis(values, axis, 2)
+
+    def of_floats(self) -> "Form":
+        """For a model's outputs, which have channels of their own."""
+        axis = self.channel_axis if self.channel_axis is not None else 2 if self.tensor is None else 0
+        return Form(np.dtype(np.float32), axis, None if self.tensor is None else self.tensor.float())
 
     def written(self, output: Pixels, *, raw: bool) -> Any:
         """The way back from `as_floats`."""
-        values: Values = output if self.has_channels else output[..., 0]
+        values: Values = output[..., 0] if self.channel_axis is None else np.moveaxis(output, 2, self.channel_axis)
         if self.dtype.kind != "f":
-            values = (values * _unit(self.dtype, raw=raw)).round()
+            values = (values * (1 if raw else top_code(self.dtype))).round()
+        if self.dtype.kind in "ui":
+            values = values.clip(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
         values = values.astype(self.dtype, copy=False)
-        if self.tensor is None:
-            return values
-        return self.tensor.new_tensor(np.ascontiguousarray(np.moveaxis(values, 2, 0) if self.has_channels else values))
+        return values if self.tensor is None else self.tensor.new_tensor(np.ascontiguousarray(values))
 
 
 def as_floats(values: Values, *, raw: bool) -> Pixels:
     """Unsigned integers fill their type, unless they are `raw`, as depth and labels are."""
-    if (unit := _unit(values.dtype, raw=raw)) == 1:
+    if (unit := 1 if raw else top_code(values.dtype)) == 1:
         return np.ascontiguousarray(values, np.float32)
     return np.divide(values, np.float32(unit), dtype=np.float32, order="C")
 
@@ -81,5 +94,6 @@ def check_is_sequence(frames: Any) -> None:
         raise SteadyframeError(f"The shape {shape} is that of one frame. Give a list of frames, or put time first.")
 
 
-def _unit(dtype: np.dtype[Any], *, raw: bool) -> int:
-    return 1 if raw or dtype.kind != "u" else int(np.iinfo(dtype).max)
+def top_code(dtype: np.dtype[Any]) -> int:
+    """The value that stands for 1."""
+    return 1 if dtype.kind != "u" else int(np.iinfo(dtype).max)

@@ -12,6 +12,7 @@ Pixels = NDArray[np.float32]
 MOST_CHANNELS = 4
 """That OpenCV resamples at once."""
 
+_ROUNDING_COLOUR = 0.02
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -21,6 +22,20 @@ def as_rgb(pixels: Pixels) -> Pixels:
 
 def as_grey(pixels: Pixels) -> Pixels:
     return pixels[..., :3] @ _LUMA[:, None] if pixels.shape[2] >= 3 else pixels[..., :1]
+
+
+def is_grey(pixels: Pixels, slack: float = 1) -> bool:
+    """Whether RGB has no colour, but for `slack` times what a codec's rounding leaves."""
+    red, green, blue = np.moveaxis(pixels[::2, ::2, :3], 2, 0)
+    return bool(max(np.abs(red - green).max(), np.abs(blue - green).max()) < slack * _ROUNDING_COLOUR)
+
+
+def extremes(pixels: Pixels) -> tuple[float, float]:
+    return cv2.minMaxLoc(pixels.reshape(len(pixels), -1))[:2]
+
+
+def is_finite(pixels: Pixels) -> bool:
+    return math.isfinite(cv2.norm(pixels.reshape(len(pixels), -1), cv2.NORM_L1))
 
 
 def to_integers(pixels: Pixels, bits: int) -> NDArray[np.uint8] | NDArray[np.uint16]:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _MOST_IN_A_FRAME = 48
+_LEAST_FLAT = 0.7
+_LEAST_BACKGROUND = 0.1
 _LEAST_AREA = 0.01
 _MOST_LABELS = 2**16
 _IN_VIEW = 0.02
@@ -60,16 +62,13 @@ class Classes(Kind):
     @classmethod
     def suits(cls, seen: Evidence) -> bool:
         if seen.channels == 1:
-            is_a_mask = seen.range == "0..255" and seen.values.max() > 127
-            few = all(len(np.unique(output)) <= _MOST_IN_A_FRAME for output in seen.outputs)
-            varies = bool(np.ptp(seen.values))
-            return _are_labels(seen.values) and varies and few and not (is_a_mask or seen.resembles_source())
+            return _hold_labels(seen.in_codes()) and not seen.resembles_source()
         if seen.sums_to_one or np.abs(np.exp(seen.values.clip(None, 1)).sum(1) - 1).max() < 0.02:
             return bool(np.ptp(seen.values, axis=0).max() > 0)
         if seen.channels == 4:
             alpha = seen.scaled(seen.likely_range)[:, 3]
             return seen.likely_range is None or bool(np.abs(alpha - 0.5).max() > 0.6)
-        return seen.channels > 4
+        return seen.channels > 4 and not (seen.stored and seen.stored.linear)
 
     @classmethod
     def fitted(cls, seen: Evidence) -> Self:
@@ -85,6 +84,18 @@ class Classes(Kind):
     @property
     def raw(self) -> bool:
         return True
+
+    @property
+    def counts_in_codes(self) -> bool:
+        return self.channels == 1
+
+    def misfit(self, output: Pixels) -> str | None:
+        if self.channels == 1 and not _are_labels(output):
+            span = f"from {output.min():.6g} to {output.max():.6g}"
+            return f"it runs {span}, but labels are whole numbers from 0 to {_MOST_LABELS - 1}"
+        if self.channels > 1 and not self.logits and not Evidence([output[::4, ::4]]).sums_to_one:
+            return "its scores are not probabilities, as earlier ones were"
+        return None
 
     def judged(self, output: Pixels) -> Pixels:
         """The labels."""
@@ -166,6 +177,21 @@ class Classes(Kind):
     def legend(self, judged: Sequence[Pixels]) -> list[Swatch]:
         present = sorted({int(label) for labels in judged for label in np.unique(labels)})
         return [Swatch(tuple((_colours()[label] / 255).tolist()), f"class {label}") for label in present]
+
+
+def _hold_labels(seen: Evidence) -> bool:
+    """A dark picture or one with a palette is a few whole numbers too, but it does not lie in flat regions."""
+    is_a_mask = seen.range == "0..255" and seen.values.max() > 127
+    if is_a_mask or not (_are_labels(seen.values) and np.ptp(seen.values)):
+        return False
+    if any(len(np.unique(output)) > _MOST_IN_A_FRAME for output in seen.outputs):
+        return False
+    if not seen.stored or not (seen.stored.indices or seen.stored.top_code > 1):
+        return True
+    flat = np.mean([np.mean(output[:, 1:] == output[:, :-1]) for output in seen.outputs])
+    if seen.may_be_footage and not seen.stored.indices:
+        return bool(flat > _LEAST_FLAT and np.mean(seen.values == 0) > _LEAST_BACKGROUND)
+    return bool(flat > _LEAST_FLAT)
 
 
 def _are_labels(values: Pixels) -> bool:

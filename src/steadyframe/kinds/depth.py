@@ -18,7 +18,7 @@ from steadyframe.kinds.comparison import (
     moments,
     ratio,
 )
-from steadyframe.kinds.evidence import Evidence
+from steadyframe.kinds.evidence import LINEAR, Evidence
 from steadyframe.kinds.kind import Change, Kind, Layers, Swatch
 from steadyframe.kinds.planes import Nature, Planes
 
@@ -57,13 +57,14 @@ class Depth(Kind):
     @classmethod
     def suits(cls, seen: Evidence) -> bool:
         if seen.channels != 1:
-            return False
+            return seen.range == LINEAR
         if seen.linear:
             return True
         if seen.likely_range and seen.resembles_source(seen.likely_range):
             return False
         values = seen.scaled()
-        return bool(np.mean(np.abs(values - 0.5) > 0.6) > 0.01 or np.ptp(values) < 0.2)
+        may_be_dim = seen.may_be_footage and seen.stored is not None and 1 < seen.stored.top_code < 2**12
+        return bool(np.mean(np.abs(values - 0.5) > 0.6) > 0.01 or (np.ptp(values) < 0.2 and not may_be_dim))
 
     @classmethod
     def fitted(cls, seen: Evidence) -> Self:
@@ -76,6 +77,10 @@ class Depth(Kind):
 
     @property
     def raw(self) -> bool:
+        return True
+
+    @property
+    def counts_in_codes(self) -> bool:
         return True
 
     def judged(self, output: Pixels) -> Pixels:

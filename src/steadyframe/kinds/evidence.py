@@ -1,18 +1,33 @@
 """A few real outputs, and what can be read from them without knowing their kind."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from steadyframe.errors import SteadyframeError, option, warn
-from steadyframe.image.pixels import Pixels, as_grey, resized
+from steadyframe.image.pixels import Pixels, as_grey, extremes, resized
 
 RANGES = {"0..1": (0.0, 1.0), "0..255": (0.0, 255.0), "-1..1": (-1.0, 1.0)}
 LINEAR = "linear"
 
 _SAMPLED_VALUES = 400_000
+_MOST_OUTSIDE = 0.35
+
+
+class Stored(NamedTuple):
+    """How files or arrays hold outputs that were made earlier."""
+
+    top_code: int = 1
+    """What their integers were divided by, to lie in 0..1. It is 1 for floats."""
+    linear: bool = False
+    """Whether the format is one for light and other unbounded values, as EXR is."""
+    is_grey: bool = False
+    """Whether they are RGB with no colour."""
+    indices: Sequence[Pixels] = ()
+    """Of each frame, where all are indexed images with one palette."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,8 @@ class Evidence:
     range: str = "0..1"
     """Where the options say that the outputs lie: a key of RANGES, or LINEAR."""
     linear_source: bool = False
+    stored: Stored | None = None
+    """None for outputs that come straight from a model."""
 
     @property
     def channels(self) -> int:
@@ -32,6 +49,17 @@ class Evidence:
     @property
     def linear(self) -> bool:
         return self.range == LINEAR or self.linear_source
+
+    @property
+    def may_be_footage(self) -> bool:
+        """With no source, a clip may be no model's output at all, and it takes more to show that it is a map."""
+        return bool(self.stored and not self.sources)
+
+    def in_codes(self) -> "Evidence":
+        """With stored integers as themselves."""
+        if not self.stored or (top := self.stored.top_code) == 1:
+            return self
+        return replace(self, outputs=[(output * top).round() for output in self.outputs], range="0..255")
 
     @cached_property
     def values(self) -> Pixels:
@@ -63,7 +91,7 @@ class Evidence:
         """Pictures overshoot their range a little, and that is no evidence against it."""
         values = self.scaled(range)
         far, negative = np.abs(values - 0.5) > 3.5, values < -0.6
-        return bool(_share_outside(values) < 0.35 and far.mean() < 0.001 and negative.mean() < 0.03)
+        return bool(_share_outside(values) < _MOST_OUTSIDE and far.mean() < 0.001 and negative.mean() < 0.03)
 
     @cached_property
     def likely_range(self) -> str | None:
@@ -75,8 +103,12 @@ class Evidence:
 
     def check_range(self) -> None:
         """Refuse outputs that are meant to lie in the stated range, and would come out blank or clipped."""
-        finding = f"The model's output runs from {self.values.min():.3g} to {self.values.max():.3g}"
-        finding += f", where {self.range} was expected."
+        span = f"from {self.values.min():.3g} to {self.values.max():.3g}"
+        if self.stored and not self.stays_in():
+            raise SteadyframeError(
+                f"The processed frames run {span}, not 0 to 1. Scale the frames, or pass another {option('kind')}."
+            )
+        finding = f"The model's output runs {span}, where {self.range} was expected."
         if self.likely_range is None:
             raise SteadyframeError(
                 f"{finding} Check {option('range')}. Or say what it is: {option('output_range', LINEAR)} for HDR "
@@ -87,7 +119,7 @@ class Evidence:
                 f"{finding} Pass {option('range', self.likely_range)} if the model takes that range too, "
                 f"or else {option('output_range', self.likely_range)}."
             )
-        if _share_outside(self.scaled()) > 0.1:
+        if not self.stored and _share_outside(self.scaled()) > 0.1:
             warn(f"{finding} The rest is clipped, unless you pass {option('output_range', LINEAR)}.")
 
     def _fills_only_0_to_1(self) -> bool:
@@ -96,6 +128,17 @@ class Evidence:
             return bool(0.25 < self.values.max() < 1.5)
         has_shadows = any(np.quantile(source, 0.05) < 0.3 for source in self.sources)
         return self.range == "-1..1" and has_shadows and bool(self.values.min() > -0.02 and self.values.max() > 0.25)
+
+
+def leaves_range(output: Pixels) -> str | None:
+    """For one output that should lie in 0..1: how it plainly does not. The probe judges several, and is stricter."""
+    low, high = extremes(output)
+    if low > -0.25 and high < 1.25:
+        return None
+    sample = output[::3, ::3]
+    if _share_outside(sample) < _MOST_OUTSIDE and np.mean(np.abs(sample - 0.5) > 3.5) < 0.01:
+        return None
+    return f"it runs from {low:.3g} to {high:.3g}, not 0 to 1"
 
 
 def _share_outside(values: Pixels) -> float:

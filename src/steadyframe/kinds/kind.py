@@ -74,6 +74,15 @@ class Kind(ABC):
         """Whether outputs come as the network gives them, with no change of range or of channel order."""
         return False
 
+    @property
+    def counts_in_codes(self) -> bool:
+        """Whether stored integers mean themselves, as labels and millimetres do, and not shares of their range."""
+        return False
+
+    def misfit(self, output: Pixels) -> str | None:
+        """How a finite output breaks what was assumed of the probed ones, if it does. Every frame is asked."""
+        return None
+
     # Measuring
 
     @abstractmethod

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from steadyframe.image.pixels import Pixels, as_grey
+from steadyframe.image.pixels import Pixels, as_grey, extremes
 from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, Sums, figure, ratio, total
-from steadyframe.kinds.evidence import LINEAR, Evidence
+from steadyframe.kinds.evidence import LINEAR, Evidence, leaves_range
 from steadyframe.kinds.kind import Change, Kind, Layers, Swatch
 from steadyframe.kinds.planes import Planes, opacity_as_votes, opacity_of
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _FREE_SOFTNESS, _MOST_SOFTNESS = 1.2, 1.5
+_LEAST_OPACITY = -1.5
+"""No opacity overshoots this far, so lower values are logits."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +52,8 @@ class Matte(Kind):
         if seen.channels != 1 or seen.likely_range in (None, LINEAR) or seen.resembles_source(seen.likely_range):
             return False
         values = seen.scaled(seen.likely_range)
+        if seen.stored and (seen.may_be_footage or seen.stored.linear) and not _is_clear_cut(values):
+            return False
         from_middle, peak = np.abs(values - 0.5), values.max()
         is_empty = np.median(values) < max(peak / 20, 0.002)  # and not small values of some other kind
         return bool(from_middle.max() < 0.75 and np.mean(from_middle > 0.35) > 0.6 and (peak > 0.85 or is_empty))
@@ -60,7 +64,7 @@ class Matte(Kind):
         cls._require_channels(seen, (1, 2, 3) if is_grey else (1, 2), "one, or the background and the subject")
         if seen.channels == 2:
             return cls(2, logits=not seen.sums_to_one)
-        if seen.values.min() < -1.5:
+        if seen.values.min() < _LEAST_OPACITY:
             return cls(seen.channels, logits=True)
         seen.check_range()
         return cls(seen.channels)
@@ -68,6 +72,14 @@ class Matte(Kind):
     @property
     def raw(self) -> bool:
         return self.logits or self.channels == 2
+
+    def misfit(self, output: Pixels) -> str | None:
+        if self.logits:
+            return None
+        low, high = extremes(output)
+        if low < _LEAST_OPACITY or high > 1 - _LEAST_OPACITY:
+            return f"it runs from {low:.3g} to {high:.3g}, as logits do, where earlier ones were opacities"
+        return leaves_range(output)
 
     def judged(self, output: Pixels) -> Pixels:
         if self.channels == 2:
@@ -129,3 +141,8 @@ class Matte(Kind):
 
     def legend(self, judged: Sequence[Pixels]) -> list[Swatch]:
         return [Swatch((grey,) * 3, meaning) for grey, meaning in [(0, "empty"), (0.5, "half"), (1, "solid")]]
+
+
+def _is_clear_cut(values: Pixels) -> bool:
+    """Night footage and a depth map also lie mostly near their ends, but little of what they show is quite solid."""
+    return bool(np.mean(np.abs(values - 0.5) > 0.4) > 0.7 and np.mean(values > 0.97) > 0.3 * np.mean(values > 0.1))

@@ -21,7 +21,7 @@ from steadyframe.kinds.comparison import (
     ratio,
     total,
 )
-from steadyframe.kinds.evidence import Evidence
+from steadyframe.kinds.evidence import Evidence, leaves_range
 from steadyframe.kinds.kind import Change, Kind, Layers
 from steadyframe.kinds.planes import Nature, Planes, opacity_as_votes, opacity_of
 
@@ -107,6 +107,9 @@ class Picture(Kind):
         cls._require_channels(seen, (1, 3, 4), "grey, RGB or RGBA")
         seen.check_range()
         return cls(seen.channels)
+
+    def misfit(self, output: Pixels) -> str | None:
+        return None if self.linear else leaves_range(output)
 
     def judged(self, output: Pixels) -> Pixels:
         return output.clip(0, 1)

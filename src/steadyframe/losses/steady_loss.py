@@ -12,7 +12,7 @@ from steadyframe.image.affine import affine_positions, draw_motions
 from steadyframe.image.motion import Motion
 from steadyframe.image.tensors import from_batch
 from steadyframe.image.warp import rest_positions, warp
-from steadyframe.kinds.detect import check_kind, find_kind
+from steadyframe.kinds.detect import check_kind, detect_kind
 from steadyframe.kinds.evidence import LINEAR, Evidence
 from steadyframe.kinds.kind import Kind
 from steadyframe.losses.look import look_loss
@@ -113,7 +113,7 @@ class SteadyLoss:
     def _fitted_kind(self, x: Tensor, output: Tensor) -> Kind:
         if not isinstance(self.kind, Kind):
             seen = Evidence(from_batch(output), from_batch(x.detach()), LINEAR if self.kind == "light" else "0..1")
-            self.kind = find_kind(seen, self.kind)
+            self.kind = detect_kind(seen, self.kind)
         return self.kind
 
     def _motion(self, x: Tensor, recipe: Recipe, generator: torch.Generator) -> tuple[Tensor, Tensor]:

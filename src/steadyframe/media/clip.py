@@ -87,6 +87,11 @@ class Clip(Protocol):
 class Source(Clip, Protocol):
     """A clip that a render can be made from, a part at a time."""
 
+    @property
+    def length(self) -> int | None:
+        """None for a pipe, whose `info` counts only the opening frames: those that can be read more than once."""
+        return None if self.info.path == PIPE else self.info.frames
+
     def time_of(self, index: int) -> Fraction:
         """When a frame is shown, in seconds. One past the last frame is the clip's end."""
 
@@ -95,11 +100,11 @@ class Source(Clip, Protocol):
         return f"{index:0{max(6, len(str(self.info.frames)))}}"
 
     def checksum(self, frames: range) -> int:
-        """Changes if these frames do, and not if the clip is moved or copied."""
+        """Changes if any of these frames does, and not if the clip is moved or copied. They may run past its end."""
 
-    def carry_on(self) -> None:
-        """Sampling is over, so a pipe may now be read past its opening."""
-        return
+    def sampled_checksum(self, frames: range) -> int:
+        """Of a few bytes of each, as version 1 of a render's work folder has it. It must not change."""
+        return self.checksum(frames)
 
 
 def with_alpha_checked(clip: Clip) -> ClipInfo:

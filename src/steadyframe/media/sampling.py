@@ -12,6 +12,9 @@ from steadyframe.image.flow import guide_of
 from steadyframe.image.pixels import Pixels
 from steadyframe.media.clip import Clip, ClipFrame
 
+PROBED_FRAMES = 8
+"""The frames from which the kind of an output is found."""
+
 _TRIES_IN_A_PART = 4
 _SEARCHED_FRAMES = 2000
 
@@ -65,7 +68,7 @@ def stretches(clip: Clip, frames: int, length: int) -> list[Stretch]:
 
 
 def _fullest(clip: Clip, count: int) -> list[int]:
-    frames = frames_of(clip, Stretch(0, _SEARCHED_FRAMES))
+    frames = frames_of(clip, Stretch(0, min(clip.info.frames, _SEARCHED_FRAMES)))
     fullness = np.array([content(frame.pixels, linear=clip.info.linear) for frame in frames])
     fullish = np.flatnonzero(fullness >= fullness.max() / 2).tolist()
     return sorted({fullish[len(fullish) * part // count] for part in range(count)})

@@ -13,12 +13,11 @@ from steadyframe.metrics import verdict
 from steadyframe.metrics.measurement import ClipFigures, Flicker, Measurement
 from steadyframe.metrics.preview import preview_of
 from steadyframe.metrics.reference import open_reference
-from steadyframe.metrics.survey import DEFAULT_FRAMES, Survey, equivariance_errors, survey
-from steadyframe.metrics.viewer import viewers_of
+from steadyframe.metrics.survey import DEFAULT_FRAMES, Survey, equivariance_errors, runners_for, survey
 from steadyframe.models.devices import choose_device
 from steadyframe.progress import OnProgress, Progress, ignore
 from steadyframe.report.html import check_report
-from steadyframe.report.model_page import write_report
+from steadyframe.report.page import write_report
 from steadyframe.storage import PathLike
 
 
@@ -44,36 +43,36 @@ def measure(
     check_options(kind=kind, frames=frames, report=report, force=force)
     place = choose_device(device)
     material = find_material(sources)
-    viewers = viewers_of([model] if baseline is None else [baseline, model], material, kind, place)
-    truth = None if reference is None else open_reference(Path(reference), material.clips, viewers[0].model.geometry)
+    runners = runners_for([model] if baseline is None else [baseline, model], material, kind, place)
+    truth = None if reference is None else open_reference(Path(reference), material.clips, runners[0].model.geometry)
 
-    result = measurement_of(survey(viewers, material, on_progress, frames=frames, reference=truth), on_progress)
+    result = measurement_of(survey(runners, material, on_progress, frames=frames, reference=truth), on_progress)
     if report is not None:
-        preview = preview_of(viewers, material, on_progress)
+        preview = preview_of(runners, material, on_progress)
         check_report(Path(report), force=force)  # the name may have been taken meanwhile
-        write_report(Path(report), viewers[-1].model.title, preview, result)
+        write_report(Path(report), runners[-1].model.title, preview, result)
     return result
 
 
 def measurement_of(found: Survey, on_progress: OnProgress, *, equivariance: bool = True) -> Measurement:
-    viewers, on_clips, comparison = found.viewers, found.on_clips, found.comparison()
+    runners, on_clips, comparison = found.runners, found.on_clips, found.comparison()
 
     def flicker_of(index: int) -> Flicker:
-        on_progress(Progress("Trying small motions", index / len(viewers)))
+        on_progress(Progress("Trying small motions", index / len(runners)))
         return Flicker(
             warping_error=found.unsteadiness(index).flicker if on_clips else None,
             times_source=found.unsteadiness(index).times_source,
             smoothness=_mean_of_known(one.reference.smoothness(index) for one in on_clips),
             reference_psnr_db=_mean_of_known(one.reference.psnr_db(index) for one in on_clips),
             reference_agreement=_mean_of_known(one.reference.agreement(index) for one in on_clips),
-            equivariance_error=equivariance_errors(viewers[index], found.stills) if equivariance else {},
+            equivariance_error=equivariance_errors(runners[index], found.stills) if equivariance else {},
         )
 
-    *baseline, model = map(flicker_of, range(len(viewers)))
+    *baseline, model = map(flicker_of, range(len(runners)))
     has_a_cure = not (comparison or found.finds_nothing) and found.unsteadiness().flickers
     return Measurement(
         verdict=f"{found.verdict()} {verdict.ways_out()}" if has_a_cure else found.verdict(),
-        kind=viewers[0].kind.name,
+        kind=runners[0].kind.name,
         comparison=comparison,
         model=model,
         baseline=baseline[0] if baseline else None,
@@ -82,7 +81,7 @@ def measurement_of(found: Survey, on_progress: OnProgress, *, equivariance: bool
                 name=one.clip.info.path.resolve().name,
                 frames=one.tally.frames,
                 cuts=one.cuts,
-                warping_error=viewers[0].kind.flicker(one.tally.outputs[-1].change),
+                warping_error=runners[0].kind.flicker(one.tally.outputs[-1].change),
                 comparison=one.tally.comparison(),
             )
             for one in on_clips

@@ -7,7 +7,8 @@ from steadyframe.image.pixels import Pixels, shrunk
 from steadyframe.image.tensors import from_batch, to_batch
 from steadyframe.media.inputs import Material
 from steadyframe.media.sampling import Stretch, frames_of, frames_with_content
-from steadyframe.metrics.viewer import STILL_PIXELS, Viewer
+from steadyframe.metrics.survey import STILL_PIXELS
+from steadyframe.models.runner import Runner
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.report.preview import Preview, make_preview
 
@@ -15,12 +16,12 @@ _FRAMES = 40
 _CANDIDATES = 6
 
 
-def preview_of(viewers: Sequence[Viewer], material: Material, on_progress: OnProgress) -> Preview:
+def preview_of(runners: Sequence[Runner], material: Material, on_progress: OnProgress) -> Preview:
     """Of the first clip or else of a synthetic camera move over a still, where the model finds the most."""
-    first = viewers[0]
+    first = runners[0]
 
     def found_in(frame: Pixels) -> float:
-        return first.kind.found(first(shrunk(frame, STILL_PIXELS)))
+        return first.kind.found(first.judged(shrunk(frame, STILL_PIXELS)))
 
     if material.clips:
         clip = material.clips[0]
@@ -35,8 +36,8 @@ def preview_of(viewers: Sequence[Viewer], material: Material, on_progress: OnPro
 
     def outputs() -> Iterator[tuple[Pixels, list[Pixels]]]:
         for count, frame in enumerate(frames, 1):
-            yield frame, [viewer.output(frame) for viewer in viewers]
+            yield frame, [runner.output(frame) for runner in runners]
             on_progress(Progress("Drawing the report", count / _FRAMES))
 
-    labels, colorizes = ["Before", "After"] if len(viewers) == 2 else ["Output"], first.colorizes([still])
+    labels, colorizes = ["Before", "After"] if len(runners) == 2 else ["Output"], first.colorizes([still])
     return make_preview(first.kind, labels, outputs(), source=name, fps=fps, linear=first.linear, colorizes=colorizes)

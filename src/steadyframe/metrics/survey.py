@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
+from torch import nn
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.image.correspondence import Follower, Nudge, filmed, nudged
@@ -12,16 +14,19 @@ from steadyframe.image.pixels import Pixels, shrunk
 from steadyframe.kinds.comparison import Comparison, summarize
 from steadyframe.media.clip import Clip
 from steadyframe.media.inputs import Material, spread
-from steadyframe.media.sampling import Stretch, frames_of, has_content, stretches
+from steadyframe.media.sampling import PROBED_FRAMES, Stretch, frames_of, has_content, stretches
 from steadyframe.metrics import verdict
 from steadyframe.metrics.reference import AgainstReference
 from steadyframe.metrics.tally import Tally, Views
 from steadyframe.metrics.verdict import Unsteadiness, unsteadiness
-from steadyframe.metrics.viewer import STILL_PIXELS, Viewer
 from steadyframe.metrics.warping import WarpingError
+from steadyframe.models.runner import Runner, check_comparable
+from steadyframe.models.working_copy import working_copy
 from steadyframe.progress import OnProgress, Progress
 
 DEFAULT_FRAMES = 60
+STILL_PIXELS = 384 * 256
+"""Stills are judged whole, since a model that recognizes things finds nothing in a crop, but at about this size."""
 
 _STRETCH_FRAMES = 10
 _MOST_STILLS = 12
@@ -46,9 +51,9 @@ class OnClip:
 
 @dataclass(frozen=True)
 class Survey:
-    """Clips count if there are any, and stills otherwise. In `viewers` the baseline, if there is one, comes first."""
+    """Clips count if there are any, and stills otherwise. In `runners` the baseline, if there is one, comes first."""
 
-    viewers: Sequence[Viewer]
+    runners: Sequence[Runner]
     stills: list[Pixels]
     colorizes: bool
     on_clips: list[OnClip] = field(default_factory=list)
@@ -60,7 +65,7 @@ class Survey:
 
     def unsteadiness(self, model: int = -1) -> Unsteadiness:
         shots = [(tally.source.change, tally.outputs[model].change) for tally in self._tallies]
-        return unsteadiness(self.viewers[0].kind, shots, synthetic=not self.on_clips, colorizes=self.colorizes)
+        return unsteadiness(self.runners[0].kind, shots, synthetic=not self.on_clips, colorizes=self.colorizes)
 
     def comparison(self) -> Comparison | None:
         comparisons = [comparison for tally in self._tallies if (comparison := tally.comparison())]
@@ -73,7 +78,7 @@ class Survey:
         return (
             verdict.on_comparison(comparison)
             if comparison
-            else verdict.on_flicker(self.viewers[0].kind, self.unsteadiness())
+            else verdict.on_flicker(self.runners[0].kind, self.unsteadiness())
         )
 
     @property
@@ -82,8 +87,24 @@ class Survey:
         return [tally for tally in every if not tally.is_empty] or every
 
 
+def runners_for(
+    models: Sequence[nn.Module], material: Material, kind: str | None, device: torch.device
+) -> list[Runner]:
+    """All are judged as the first one is, since a later one may have been ruined past recognition."""
+    first, *others = (working_copy(model, device) for model in models)
+
+    def frames() -> Iterable[Pixels]:
+        sample = material.sample(PROBED_FRAMES)
+        return sample if material.clips else (shrunk(still, STILL_PIXELS) for still in sample)
+
+    runner = Runner.probe(first, frames, kind, linear=material.linear)
+    for other in others:
+        check_comparable(first, other)
+    return [runner, *(replace(runner, model=other) for other in others)]
+
+
 def survey(
-    viewers: Sequence[Viewer],
+    runners: Sequence[Runner],
     material: Material,
     on_progress: OnProgress,
     *,
@@ -92,29 +113,29 @@ def survey(
 ) -> Survey:
     count = _STILLS_OF_CLIPS if material.clips else _MOST_STILLS
     stills = [shrunk(frame, STILL_PIXELS) for frame in material.sample(count)]
-    result = Survey(viewers, stills, viewers[0].colorizes(spread(stills, _STILLS_OF_CLIPS)))
+    result = Survey(runners, stills, runners[0].colorizes(spread(stills, _STILLS_OF_CLIPS)))
     steps = sum(min(clip.info.frames, frames) for clip in material.clips) or len(stills)
     counter, random = itertools.count(1), np.random.default_rng(0)
 
     def tick() -> None:
         on_progress(Progress("Measuring", min(1, next(counter) / steps)))
 
-    result.on_clips.extend(_on_clip(viewers, clip, reference, frames, tick) for clip in material.clips)
+    result.on_clips.extend(_on_clip(runners, clip, reference, frames, tick) for clip in material.clips)
     for still in () if material.clips else stills:
         earlier, later, motion = filmed(still, random)
-        views, tally = Views.of(earlier, viewers), Tally(viewers[0].kind, len(viewers))
+        views, tally = Views.of(earlier, runners), Tally(runners[0].kind, len(runners))
         tally.add_frame(views)
-        tally.add_pair(views, Views.of(later, viewers), motion)
+        tally.add_pair(views, Views.of(later, runners), motion)
         result.on_stills.append(tally)
         tick()
     return result
 
 
 def _on_clip(
-    viewers: Sequence[Viewer], clip: Clip, truth: Clip | None, frames: int, tick: Callable[[], None]
+    runners: Sequence[Runner], clip: Clip, truth: Clip | None, frames: int, tick: Callable[[], None]
 ) -> OnClip:
-    kind = viewers[0].kind
-    found = OnClip(clip, Tally(kind, len(viewers)), AgainstReference(kind, len(viewers), clip.info, truth))
+    kind = runners[0].kind
+    found = OnClip(clip, Tally(kind, len(runners)), AgainstReference(kind, len(runners), clip.info, truth))
     for stretch in stretches(clip, frames, _STRETCH_FRAMES):
         follow, previous = Follower(linear=clip.info.linear), None
         true_frames = truth and frames_of(truth, stretch)
@@ -124,7 +145,7 @@ def _on_clip(
             if frame is None:
                 follow, previous = Follower(linear=clip.info.linear), None
                 continue
-            views, motion = Views.of(frame, viewers), follow(frame)
+            views, motion = Views.of(frame, runners), follow(frame)
             found.tally.add_frame(views)
             found.reference.add(views, true_frame, new_shot=not motion)
             if previous and motion:
@@ -148,11 +169,11 @@ def _unless_blank(clip: Clip, stretch: Stretch) -> Iterator[Pixels | None]:
         yield None if index > 1 and began_full and not is_full else frame.pixels
 
 
-def equivariance_errors(viewer: Viewer, stills: Iterable[Pixels]) -> dict[str, float]:
-    errors, random = {name: WarpingError(viewer.kind) for name in NUDGES}, np.random.default_rng(0)
+def equivariance_errors(runner: Runner, stills: Iterable[Pixels]) -> dict[str, float]:
+    errors, random = {name: WarpingError(runner.kind) for name in NUDGES}, np.random.default_rng(0)
     for still in stills:
-        output = viewer(still)
+        output = runner.judged(still)
         for name, error in errors.items():
             twin, motion = nudged(still, NUDGES[name], random)
-            error.add(output, viewer(twin), motion)
-    return {name: viewer.kind.flicker(error.change) for name, error in errors.items()}
+            error.add(output, runner.judged(twin), motion)
+    return {name: runner.kind.flicker(error.change) for name, error in errors.items()}

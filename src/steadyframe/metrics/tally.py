@@ -10,8 +10,8 @@ from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.comparison import Comparison, Sums
 from steadyframe.kinds.depth import Depth
 from steadyframe.kinds.kind import Kind
-from steadyframe.metrics.viewer import Viewer
 from steadyframe.metrics.warping import WarpingError
+from steadyframe.models.runner import Runner
 
 LEAST_FOUND = 0.002
 """Of a frame. An output with less in it is empty, and an empty output never flickers."""
@@ -24,8 +24,8 @@ class Views(NamedTuple):
     outputs: list[Pixels]
 
     @classmethod
-    def of(cls, frame: Pixels, viewers: Sequence[Viewer]) -> "Views":
-        return cls(viewers[0].source(frame), [viewer(frame) for viewer in viewers])
+    def of(cls, frame: Pixels, runners: Sequence[Runner]) -> "Views":
+        return cls(runners[0].source(frame), [runner.judged(frame) for runner in runners])
 
 
 class Tally:

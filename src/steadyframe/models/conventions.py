@@ -8,7 +8,7 @@ from torch import Tensor
 
 from steadyframe.errors import SteadyframeError, option, require
 from steadyframe.kinds.evidence import RANGES
-from steadyframe.models.naming import check_ranges
+from steadyframe.models.spec import check_ranges
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """Choose a device, say what it can do, and move a traced or exported network to it."""
 
 import io
+import os
 import re
 import warnings
 import zipfile
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
+from steadyframe.cluster import WORKERS_GPU
 from steadyframe.errors import SteadyframeError
 
 
@@ -28,7 +30,9 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         raise SteadyframeError(
             f"There is no device {str(name)!r} here{_why_no_gpu()}. Choose from: {', '.join(present)}."
         )
-    return torch.device(name or present[0])
+    device = torch.device(name or present[0])
+    share = os.environ.get(WORKERS_GPU)
+    return torch.device("cuda", int(share)) if share and device == torch.device("cuda") else device
 
 
 def local_device(name: str | torch.device | None, *, is_remote: bool) -> torch.device:

@@ -18,7 +18,7 @@ from steadyframe.models.formats import exported_program, factory, spandrel_check
 from steadyframe.models.formats.onnx_model import OnnxNetwork
 from steadyframe.models.formats.weights import plain_weights, read_weights
 from steadyframe.models.model import Container, Model
-from steadyframe.models.naming import is_factory
+from steadyframe.models.spec import is_factory
 from steadyframe.storage import PathLike, check_output, write_file
 
 

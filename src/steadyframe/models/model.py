@@ -1,6 +1,5 @@
 """A user's network behind one contract."""
 
-import hashlib
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -35,8 +34,7 @@ class Model(nn.Module):
     """Takes (B, 1 or 3, H, W) RGB in 0..1 at any size, and gives (B, C, H x scale, W x scale) on the same terms.
 
     `network` is the user's own module. `steadyframe.load` makes these, and notes in `origin` what it was given.
-    With `raw` set, the output keeps the network's own values. A network that takes one size may state it, as
-    `input_size = (height, width)`.
+    A network that takes one size may state it, as `input_size = (height, width)`.
     """
 
     def __init__(
@@ -49,7 +47,7 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         self.network, self.conventions, self.container, self.files = network, conventions, container, files
-        self.origin, self.raw = origin, False
+        self.origin = origin
         # So that a network without tensors of its own, as ONNX is, has a device too.
         self.register_buffer("_place", torch.empty(0, 0, 0, 0, device=device_of(network)), persistent=False)
         first_filter = next((weight for weight in network.parameters() if weight.ndim == 4), None)
@@ -59,7 +57,8 @@ class Model(nn.Module):
                 self._call_network, device_of(network), likely_channels, _stated_size(network)
             )
 
-    def forward(self, image: Tensor) -> Tensor:
+    def forward(self, image: Tensor, *, raw: bool = False) -> Tensor:
+        """With `raw`, the output keeps the network's own values and order of channels."""
         geometry, (height, width) = self.geometry, image.shape[2:]
         image = self.seen(image)
         if geometry.fixed_input:
@@ -72,9 +71,9 @@ class Model(nn.Module):
             if any(padding):
                 image = F.pad(image, padding, mode="reflect" if max(padding) < min(height, width) else "replicate")
         if geometry.batched:
-            output = self._call_network(image)
+            output = self._call_network(image, raw)
         else:
-            output = torch.cat([self._call_network(one) for one in image.split(1)])
+            output = torch.cat([self._call_network(one, raw) for one in image.split(1)])
         size = (geometry.scaled(height), geometry.scaled(width))
         if not geometry.fixed_output:
             return output[..., : size[0], : size[1]]
@@ -114,12 +113,12 @@ class Model(nn.Module):
         set_training(self.network, mode)
         return self
 
-    def _call_network(self, image: Tensor) -> Tensor:
+    def _call_network(self, image: Tensor, raw: bool = False) -> Tensor:
         # A fresh copy in the default layout: the user's code may write to its input, or call .view on it.
         image = self.conventions.to_network(image).clone(memory_format=torch.contiguous_format)
         with CpuKernels() if image.device.type == "cpu" and not torch.compiler.is_compiling() else nullcontext():
             output = self.network(image)
-        return self.conventions.from_network(output, raw=self.raw)
+        return self.conventions.from_network(output, raw=raw)
 
 
 def as_model(model: nn.Module) -> Model:
@@ -134,14 +133,6 @@ def luma(image: Tensor) -> Tensor:
 
 def device_of(network: nn.Module) -> torch.device:
     return next((t.device for t in itertools.chain(network.parameters(), network.buffers())), torch.device("cpu"))
-
-
-def fingerprint_weights(*models: nn.Module) -> str:
-    """The same on any device. Checkpoints and renders store it, so it must not change."""
-    digest = hashlib.sha256()
-    for name, weight in itertools.chain.from_iterable(model.named_parameters() for model in models):
-        digest.update(name.encode() + weight.detach().cpu().float().numpy().tobytes())
-    return digest.hexdigest()
 
 
 def set_training(network: nn.Module, mode: bool) -> None:

@@ -22,7 +22,7 @@ class Tiled:
     def __init__(self, model: Model, tile: int, device: torch.device) -> None:
         is_fixed = model.geometry.fixed_output
         require(not is_fixed, "tile", tile, "left out for a model of a fixed size, which sees each frame whole")
-        self._model = model
+        self._model, self.tile = model, tile
         reach = find_reach(model, device)
         if reach is None:
             warn(
@@ -34,15 +34,21 @@ class Tiled:
         self._fade = min(_GLOBAL_MARGIN, self._tile // 2) if reach is None else 4
         self._margin = math.ceil(((reach or _GRID) + self._fade) / grid) * grid
 
-    def __call__(self, image: Tensor) -> Tensor:
+    def __call__(self, image: Tensor, *, raw: bool = False) -> Tensor:
+        """Tiles are cross-faded. But there is no label between two labels, so each of those comes from one tile."""
         geometry, (height, width) = self._model.geometry, image.shape[2:]
         scaled = geometry.scaled
         output = image.new_zeros(len(image), geometry.out_channels, scaled(height), scaled(width))
+        labels = torch.zeros_like(output) if raw and geometry.out_channels == 1 else None
         for top, bottom, down in self._spans(height):
             for left, right, across in self._spans(width):
-                piece = self._model(image[..., top:bottom, left:right]) * (down[:, None] * across).to(image)
-                output[..., scaled(top) : scaled(bottom), scaled(left) : scaled(right)] += piece
-        return output
+                piece = self._model(image[..., top:bottom, left:right], raw=raw)
+                place = (..., slice(scaled(top), scaled(bottom)), slice(scaled(left), scaled(right)))
+                output[place] += piece * (down[:, None] * across).to(image)
+                if labels is not None:
+                    is_nearest = ((down[:, None] >= 0.5) & (across >= 0.5)).to(image.device)
+                    labels[place] = torch.where(is_nearest, piece, labels[place])
+        return labels if labels is not None and torch.equal(labels, labels.round()) else output
 
     def _spans(self, side: int) -> list[tuple[int, int, Tensor]]:
         """Along one axis: where each tile starts and ends, and its weights, which sum to 1 across tiles."""

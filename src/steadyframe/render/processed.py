@@ -1,123 +1,117 @@
 """A clip that some model made, read as that model's outputs and written back in the same form."""
 
+import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from steadyframe.errors import SteadyframeError, option
-from steadyframe.image.pixels import Pixels, as_grey, as_rgb
-from steadyframe.kinds.classes import Classes
-from steadyframe.kinds.detect import KINDS
-from steadyframe.kinds.evidence import LINEAR, Evidence
+from steadyframe.image.pixels import Pixels, as_grey, as_rgb, is_finite, is_grey
+from steadyframe.kinds.detect import KINDS, detect_kind
+from steadyframe.kinds.evidence import Evidence, Stored
 from steadyframe.kinds.kind import Kind, Layers
-from steadyframe.kinds.matte import Matte
-from steadyframe.media.clip import Clip, ClipFrame, ClipInfo
-from steadyframe.media.sampling import frames_with_content
-from steadyframe.render.presenting import Presenter, timed_as
-
-_PROBED_FRAMES = 8
-_GREY = 0.02
+from steadyframe.media.arrays import ArrayClip
+from steadyframe.media.clip import FULL_DEPTH, Clip, ClipFrame, ClipInfo
+from steadyframe.media.sampling import PROBED_FRAMES, frames_with_content
 
 
 @dataclass(frozen=True)
 class Processed:
-    kind: Kind
-    stored: ClipInfo
+    """How the clip holds its outputs."""
+
+    info: ClipInfo
     channels: int
-    to_folder: bool
+    """The most that a probed frame has. A folder may mix grey and colour files."""
+    is_grey: bool
+    """Whether they are RGB with no colour, as a map is when it is saved as a video."""
+    in_memory: bool = False
 
     @classmethod
-    def probe(cls, clip: Clip, source: Clip | None, name: str | None, *, to_folder: bool) -> "Processed":
-        found = dict(frames_with_content(source or clip, _PROBED_FRAMES))
-        last = clip.info.frames - 1
-        places = [place for place in found if place <= last]
-        frames = _frames_at(clip, places or [last])
-        sources = [found[place] for place in places] or [_frames_at(source or clip, [last])[0].pixels]
-        channels = max(frame.pixels.shape[2] for frame in frames)  # a folder may mix grey and colour files
-        return cls(_kind_of(frames, sources, clip.info, name), clip.info, channels, to_folder)
+    def probe(cls, clip: Clip, source: Clip | None, name: str | None) -> tuple["Processed", Kind]:
+        frames, sources = _probed_frames(clip, source)
+        channels = max(frame.pixels.shape[2] for frame in frames)
+        pixels = [as_rgb(frame.pixels) if channels == 3 else frame.pixels for frame in frames]
+        form = cls(clip.info, channels, channels == 3 and all(map(is_grey, pixels)), isinstance(clip, ArrayClip))
 
-    def read(self, frame: ClipFrame) -> Pixels:
-        if self._is_indexed and frame.labels is not None:
+        is_indexed = all(form._has_the_palette(frame) for frame in frames)
+        indices = [frame.labels for frame in frames if is_indexed and frame.labels is not None]
+        may_be_a_map = name is not None and not KINDS[name].has_look
+        if clip.info.alpha and not (may_be_a_map or (clip.info.linear and channels != 3)):
+            pixels = list(map(_with_alpha, frames))
+        is_a_picture = (
+            not indices and not clip.info.linear and (clip.info.alpha or (channels == 3 and not form.is_grey))
+        )
+        if may_be_a_map and is_a_picture and not form.in_memory:
+            raise SteadyframeError(
+                f"{clip.info.path} has colour or alpha, but {option('kind', name)} takes grey or indexed frames. "
+                "Leave it out."
+            )
+        stored = Stored(form._top_code, clip.info.linear, form.is_grey and pixels[0].shape[2] == 3, indices)
+        # A frame that is not finite is named when the render gets to it.
+        pixels = [frame if is_finite(frame) else np.zeros_like(frame) for frame in pixels]
+        return form, detect_kind(Evidence(pixels, sources, stored=stored), name)
+
+    def read(self, frame: ClipFrame, kind: Kind) -> Pixels:
+        if self.is_indexed(kind) and frame.labels is not None:
             return frame.labels
         pixels = as_rgb(frame.pixels) if self.channels == 3 else frame.pixels
-        if not self.kind.has_look:
-            return (pixels if self.stored.linear else as_grey(pixels)) * np.float32(self._unit)
-        pixels = as_grey(pixels) if self.channels == 1 else pixels
-        return _with_alpha(replace(frame, pixels=pixels)) if self.kind.has_alpha() else pixels
+        if kind.has_look:
+            return _with_alpha(frame) if kind.has_alpha() and pixels.shape[2] < 4 else pixels
+        pixels = as_grey(pixels) if self.is_grey or self.channels == 1 else pixels
+        return (pixels * np.float32(self._top_code)).round() if self._is_in_codes(kind) else pixels
 
-    def info(self, timed: ClipInfo) -> ClipInfo:
-        """`timed` is the stored clip's own, with the timing that the output is to have."""
-        if self._is_shown_anew:
-            return Presenter(self.kind, self.to_folder).info(timed, timed.width, timed.height)
-        return replace(timed, palette=timed.palette if self._is_indexed else None)
+    def misfit(self, frame: ClipFrame, kind: Kind) -> str | None:
+        """How a frame breaks what was assumed of the probed ones, if it does."""
+        if not is_finite(frame.pixels):
+            return "it holds NaN or infinity"
+        if self.is_indexed(kind):
+            return None if self._has_the_palette(frame) else "it does not have their palette"
+        was_grey = self.is_grey or self.channels == 1
+        has_colour = frame.pixels.shape[2] == 3 and not is_grey(frame.pixels, slack=3)
+        return "it has colour" if was_grey and not kind.has_look and has_colour else None
 
-    def written(self, frame: ClipFrame, output: Pixels) -> ClipFrame:
-        """`frame` is the one that was read."""
-        if self._is_indexed and self.stored.palette:
-            colours = np.frombuffer(self.stored.palette, np.uint8).reshape(-1, 3)
-            return timed_as(frame, Layers(colours[output[..., 0].astype(int)] / np.float32(255), labels=output))
-        if self.kind.has_look or self._is_shown_anew:
-            return Presenter(self.kind, self.to_folder)(frame, output)
-        pixels = output / np.float32(self._unit)
-        return timed_as(frame, Layers(as_rgb(pixels) if self.channels == 3 else pixels, frame.alpha))
+    def written(self, output: Pixels, kind: Kind) -> Layers:
+        """The way back from `read`, for a map."""
+        if self.is_indexed(kind):
+            return Layers(self._colours(output), labels=output)
+        return Layers(self.with_its_channels(output / np.float32(self._top_code if self._is_in_codes(kind) else 1)))
 
-    def seen(self, frame: ClipFrame) -> Layers:
-        """What a viewer is shown of a frame that `written` gave."""
-        return Layers(frame.pixels, frame.alpha) if self._is_shown_anew else self.kind.shown(self.read(frame))
+    def with_its_channels(self, output: Pixels) -> Pixels:
+        return as_rgb(output) if self.channels == 3 else output
 
-    @property
-    def _is_indexed(self) -> bool:
-        return bool(self.stored.palette and self.kind.palette)
+    def is_indexed(self, kind: Kind) -> bool:
+        return bool(self.info.palette and kind.palette)
 
     @property
-    def _is_shown_anew(self) -> bool:
-        """Floats and bare labels cannot go into a video as they are."""
-        return not self.to_folder and (self.stored.linear or bool(self.kind.palette))
+    def _top_code(self) -> int:
+        return 1 if self.info.linear or self.info.bits >= FULL_DEPTH else 2**self.info.bits - 1
 
-    @property
-    def _unit(self) -> int:
-        return _top_code(self.stored) if self.kind.raw else 1
+    def _is_in_codes(self, kind: Kind) -> bool:
+        return kind.counts_in_codes and self._top_code > 1
+
+    def _colours(self, labels: Pixels) -> Pixels:
+        palette = np.frombuffer(self.info.palette or b"", np.uint8).reshape(-1, 3)
+        return np.divide(palette.take(labels[..., 0].astype(int), axis=0, mode="clip"), 255, dtype=np.float32)
+
+    def _has_the_palette(self, frame: ClipFrame) -> bool:
+        """Pictures that were saved as indexed images each have a palette of their own."""
+        if frame.labels is None or not self.info.palette:
+            return False
+        return np.allclose(self._colours(frame.labels[::4, ::4]), frame.pixels[::4, ::4], atol=1e-3)
 
 
-def _frames_at(clip: Clip, places: list[int]) -> list[ClipFrame]:
+def _probed_frames(clip: Clip, source: Clip | None) -> tuple[list[ClipFrame], list[Pixels]]:
+    """A few frames, with their sources. The source says which have content, since a map may rightly be empty."""
+    if source is None:
+        places = [place for place, _ in frames_with_content(clip, PROBED_FRAMES)]
+        sources = []
+    else:
+        (shared := copy.copy(source)).info = replace(source.info, frames=min(source.info.frames, clip.info.frames))
+        places, sources = map(list, zip(*frames_with_content(shared, PROBED_FRAMES), strict=True))
     with clip.reading() as read:
-        return list(map(read, places))
-
-
-def _kind_of(frames: list[ClipFrame], sources: list[Pixels], info: ClipInfo, name: str | None) -> Kind:
-    """A file can be read in several ways. The first reading that some kind takes as it is meant wins."""
-    greys = [as_grey(frame.pixels) for frame in frames]
-    is_grey = not info.alpha and all(np.ptp(frame.pixels, axis=2).max() < _GREY for frame in frames)
-    whole = [_with_alpha(frame) if info.alpha else frame.pixels for frame in frames]
-    if info.linear:
-        maps = [frame.pixels for frame in frames]
-        kind = KINDS[name or ("light" if maps[0].shape[2] == 3 else "depth")]
-        return kind.fitted(Evidence(whole if kind.has_look else maps, sources, LINEAR))
-
-    indices = [frame.labels for frame in frames if frame.labels is not None]
-    codes = Evidence(
-        indices or [(grey * _top_code(info)).round() for grey in greys], range="0..1" if indices else "0..255"
-    )
-    shades = Evidence(greys, sources)
-    if name is None and not shades.resembles_source():
-        if (indices or (is_grey and info.path.is_dir())) and Classes.suits(codes):
-            return Classes.fitted(codes)
-        if is_grey and Matte.suits(shades):
-            return Matte.fitted(shades)
-    kind = KINDS[name or "picture"]
-    if kind.has_look:
-        return kind.fitted(Evidence(whole))
-    if not (is_grey or indices):
-        raise SteadyframeError(
-            f"{info.path} has colour or alpha, but {option('kind', name)} takes grey or indexed frames. Leave it out."
-        )
-    return kind.fitted(codes if kind().raw else shades)
+        return list(map(read, places)), sources
 
 
 def _with_alpha(frame: ClipFrame) -> Pixels:
     alpha = np.ones(frame.pixels.shape[:2], np.float32) if frame.alpha is None else frame.alpha
     return np.dstack([as_rgb(frame.pixels), alpha])
-
-
-def _top_code(info: ClipInfo) -> int:
-    return 1 if info.linear else 2**info.bits - 1

@@ -1,41 +1,37 @@
 """Run a model over a clip."""
 
-from collections.abc import Generator
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import torch
-from torch import nn
-
-from steadyframe.errors import memory_advice, option
-from steadyframe.image.pixels import Pixels
-from steadyframe.kinds.kind import Kind
-from steadyframe.media.clip import ClipFrame, Source
-from steadyframe.media.inputs import open_clip
-from steadyframe.media.sampling import sample_frames
+from steadyframe.errors import SteadyframeError, memory_advice, option, require
+from steadyframe.filter.strength import check_smooth
+from steadyframe.kinds.detect import check_kind
+from steadyframe.media.arrays import ArrayClip
+from steadyframe.media.sampling import PROBED_FRAMES, sample_frames
 from steadyframe.media.times import Time
-from steadyframe.models.devices import gpus_to_share
-from steadyframe.models.probing import PROBED_FRAMES, check_comparable, probe_kind
+from steadyframe.models.spec import ModelSpec, check_device
 from steadyframe.progress import OnProgress, ignore
-from steadyframe.render.job import Job, length_of
-from steadyframe.render.model_runner import ModelRunner
-from steadyframe.render.presenting import Cutout, Presenter, side_by_side
-from steadyframe.render.rendering import Rendered, render
-from steadyframe.render.run_options import RunOptions
-from steadyframe.render.smoothing import smoothed, warm_up_for, without_pixels
+from steadyframe.render.job import Job, RenderOptions
+from steadyframe.render.pair import Pair, check_clips, is_path
+from steadyframe.render.render import render, render_in_memory
+from steadyframe.render.stages import FromModel, Smoothed
+from steadyframe.render.views import AsKind, Cutout
 from steadyframe.storage import PathLike
+
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
 
 
 def run(
-    model: nn.Module,
-    source: PathLike,
-    output: PathLike,
+    model: "nn.Module | ModelSpec",
+    source: Any,
+    output: PathLike | None = None,
     *,
     kind: str | None = None,
     smooth: float = 0.0,
-    compare: nn.Module | None = None,
+    compare: "nn.Module | ModelSpec | None" = None,
     cutout: bool = False,
     tile: int | None = None,
     start: Time | None = None,
@@ -44,91 +40,85 @@ def run(
     codec: str | None = None,
     quality: int | None = None,
     fps: float | None = None,
-    device: str | torch.device | None = None,
+    device: "str | torch.device | None" = None,
     workers: int | None = None,
     scheduler: str | None = None,
     force: bool = False,
     on_progress: OnProgress = ignore,
-) -> Rendered:
-    """Stream a video or a folder of frames through `model`, keeping its timing, colour and sound.
+) -> Any:
+    """Stream a video, a folder or frames in memory through `model`, keeping the timing, colour and sound.
 
     An `output` with no suffix is a folder, and "-" is a Y4M pipe. If the render is stopped, the same call goes on
-    from where it was. `kind` says what the model's output means, where probing cannot tell. `smooth` (0 to 1) adds
+    from where it was. Given frames in memory and no `output`, it returns the outputs as floats.
+
+    `kind` says what the model's output means, where probing cannot tell. `smooth` (0 to 1) adds
     `deflicker`'s filter. The model `compare` is shown, unfiltered, on the left. `cutout` writes the source with a matte
     as its alpha. `tile` bounds the memory that a large frame needs. `start` and `end` are seconds or "HH:MM:SS".
     `height` scales the output. `workers` or `scheduler` shares the work over Dask.
     """
-    options = RunOptions(
-        source=Path(source),
-        output=Path(output),
+    options = RenderOptions(
+        output=output,
         kind=kind,
-        smooth=smooth,
         cutout=cutout,
-        tile=tile,
+        compare=compare is not None,
         start=start,
         end=end,
         height=height,
         codec=codec,
         quality=quality,
-        fps=fps,
-        device=None if device is None else str(device),
         workers=workers,
         scheduler=scheduler,
         force=force,
     )
+    device = None if device is None else str(device)
+    check_smooth(smooth)
+    check_kind(kind)
+    check_device(device)
+    require(tile is None or tile >= 32, "tile", tile, "32 or more")
+    if output is None and is_path(source):
+        raise SteadyframeError("A clip that is given as a path needs an output to write.")
+    options.check(check_clips([source], fps))
+    from steadyframe.models.devices import gpus_to_share  # only now, since torch takes seconds to import
+
     fewer = f", or fewer {option('workers')}" if workers else ""
     with memory_advice(f"Try {option('tile', max(32, tile // 2) if tile else 512)}{fewer}."):
-        models = [model] if compare is None else [model, compare]
-        runner = ModelRunner(models, options.device, tile, is_remote=bool(scheduler))
-        return render(_job(runner, options), options, "Running", on_progress)
+        models = [one.load() if isinstance(one, ModelSpec) else one for one in (model, compare) if one is not None]
+        pair = Pair.open(source, None, fps, may_be_linear=kind == "light")
+        outputs = _from_models(models, pair, options, tile, device)
+        width, height = map(outputs.runner.model.geometry.scaled, (pair.info.width, pair.info.height))
+        view = (
+            Cutout(pair.info, options.to_folder)
+            if cutout
+            else AsKind(replace(pair.info, width=width, height=height), options.to_folder)
+        )
+        steady = Smoothed(outputs, smooth, keeps_source=cutout)
+        job = Job.of("run", steady, view, options, outputs.files, gpus_to_share(device))
+        if output is not None:
+            return render(job, on_progress)
+        assert isinstance(pair.source, ArrayClip)
+        frames = (frame.output for frame in render_in_memory(job, on_progress))
+        return pair.source.like_these(frames, len(job.span.frames), as_floats=True)
 
 
-def _job(runner: ModelRunner, options: RunOptions) -> Job:
-    files = [file for model in runner.models for file in model.files]
-    options.check_output(files)
-    clip = open_clip(options.source, options.fps)
-    kind = _find_kind(clip, runner, "matte" if options.cutout else options.kind)
-    present = (
-        Cutout(kind, options.to_folder, clip.info.linear) if options.cutout else Presenter(kind, options.to_folder)
+def _from_models(
+    models: list["nn.Module"], pair: Pair, options: RenderOptions, tile: int | None, device: str | None
+) -> FromModel:
+    """The kind is the first model's. One that is compared with it is checked, and is shown on the same scale."""
+    from steadyframe.models.devices import local_device
+    from steadyframe.models.identity import fingerprint_the_rest, fingerprint_weights
+    from steadyframe.models.runner import Runner, check_comparable
+    from steadyframe.models.working_copy import working_copy
+
+    copies = [working_copy(model, local_device(device, is_remote=bool(options.scheduler))) for model in models]
+    options.check_output([file for model in copies for file in model.files])
+    fingerprints = {"model": fingerprint_weights(*copies), **fingerprint_the_rest(*models)}
+    frames = partial(sample_frames, pair.clock, PROBED_FRAMES)
+    probe = partial(Runner.probe, frames=frames, linear=pair.linear_source, tile=tile)
+    runner, compared = (
+        replace(probe(copies[0], kind="matte" if options.cutout else options.kind), device_name=device),
+        None,
     )
-    info = present.info(clip.info, *map(runner.models[0].geometry.scaled, (clip.info.width, clip.info.height)))
-    return Job(
-        frames=partial(_frames, runner, clip, present, options.smooth),
-        length=length_of(clip),
-        info=replace(info, width=len(runner.models) * info.width),
-        kind=kind,
-        clock=clip,
-        clips=[clip],
-        settings={"command": "run", "smooth": options.smooth, "cutout": options.cutout, **runner.settings()},
-        sample=runner.sample(),
-        files=[file.absolute() for file in files],
-        warm_up=warm_up_for(options.smooth),
-        gpus=gpus_to_share(options.device),
-    )
-
-
-def _find_kind(clip: Source, runner: ModelRunner, name: str | None) -> Kind:
-    """The first model's. One that is compared with it is checked, and is shown on the same scale."""
-    frames, (model, *others), linear = partial(sample_frames, clip, PROBED_FRAMES), runner.models, clip.info.linear
-    kind = probe_kind(model, frames, name, linear=linear, forward=runner.forwards[0])
-    for other, forward in zip(others, runner.forwards[1:], strict=True):
-        check_comparable(other, model, same_channels=not kind.has_look)
-        probe_kind(other, frames, kind.name, linear=linear, forward=forward)
-    return kind
-
-
-def _frames(
-    runner: ModelRunner, clip: Source, present: Presenter, smooth: float, kind: Kind, stretch: range
-) -> Generator[ClipFrame, None, None]:
-    present = replace(present, kind=kind)
-
-    def kept(frame: ClipFrame) -> ClipFrame:
-        return frame if isinstance(present, Cutout) else without_pixels(frame)
-
-    def read(wider: range) -> Generator[tuple[Pixels, Pixels, tuple[ClipFrame, list[Pixels]]], None, None]:
-        with closing(runner.outputs(clip, kind, wider)) as made:
-            yield from ((frame.pixels, new, (kept(frame), old)) for frame, (new, *old) in made)
-
-    with closing(smoothed(read, stretch, kind, smooth, linear_source=clip.info.linear)) as steady:
-        for new, (frame, old) in steady:
-            yield side_by_side(present(frame, old[0]), present(frame, new)) if old else present(frame, new)
+    if len(copies) > 1:
+        check_comparable(copies[1], copies[0], same_channels=not runner.kind.has_look)
+        compared = replace(probe(copies[1], kind=runner.kind.name), kind=runner.kind, device_name=device)
+    return FromModel(pair, runner, compared, fingerprints)

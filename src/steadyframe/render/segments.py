@@ -1,49 +1,57 @@
-"""Render a stretch of frames in one go, and put it away a segment at a time."""
+"""Put a render away a segment at a time, and decide whether the segments of an earlier run belong to this one."""
 
 import itertools
+import json
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from steadyframe.errors import SteadyframeError
+import numpy as np
+
+from steadyframe.errors import SteadyframeError, option
+from steadyframe.kinds.detect import KINDS
+from steadyframe.kinds.kind import Kind
 from steadyframe.media.clip import ClipFrame
+from steadyframe.render.destinations import Destination
 from steadyframe.render.job import Job
-from steadyframe.render.pipeline import ahead
-from steadyframe.render.work_folder import WorkFolder
-from steadyframe.storage import write_errors
+from steadyframe.render.pair import prefetched
+from steadyframe.render.work_folder import Segment, WorkFolder
+from steadyframe.storage import check_output, differences, write_errors
 
 MOST_FRAMES = 250
 """x264 would begin afresh with a keyframe after so many anyway."""
 MOST_SECONDS = 30
 
-WriteSegment = Callable[[Path, int, Iterable[ClipFrame]], Path]
-"""Takes a free path, the first frame's index and the frames. Gives the file or folder, which is safely on disk."""
+_SAME_SAMPLE = 0.01
+"""Of its largest value. Another device rounds differently."""
 
 
 @dataclass(frozen=True)
-class SegmentMaker:
+class SegmentWriter:
     """It is pickled for workers."""
 
     job: Job
-    write: WriteSegment
+    destination: Destination
     work: WorkFolder
     drafts: Path
 
-    def __call__(self, stretch: range, on_frame: Callable[[], object]) -> None:
+    def __call__(self, span: range, on_frame: Callable[[], object]) -> None:
         """The model and the filter run on across the joins, which therefore cost no warm-up."""
-        with ahead(self.job.frames(self.job.kind, stretch)) as frames:
-            first = stretch.start
-            for opening in frames:
+        with prefetched(self.job.frames(span) if span else ()) as frames:
+            first, opening = span.start, next(frames, None)
+            check_piped_segments(self.work, self.job)
+            while opening is not None:
                 part = _Part(itertools.chain([opening], frames), self.drafts, on_frame)
                 with write_errors(self.work.path):
-                    draft = self.write(self.drafts / secrets.token_hex(4), first, part)
+                    draft = self.destination.write_segment(self.drafts / secrets.token_hex(4), first, part)
                     made = range(first, first + part.count)
                     self.work.keep(draft, made, self.job.checksum(made))
                 if part.failure:
                     raise part.failure
-                first = made.stop
+                first, opening = made.stop, next(frames, None)
 
 
 class _Part:
@@ -67,3 +75,66 @@ class _Part:
                     return
         except (Exception, KeyboardInterrupt) as error:
             self.failure = error
+
+
+def begin_or_resume(work: WorkFolder, job: Job) -> tuple[dict[str, Any], Kind]:
+    """The render's record and its kind. If it goes on, that is the kind that its first run found."""
+    options, settings = job.options, dict(job.identity())
+    record: dict[str, Any] = {"sample": settings.pop("sample", []), "settings": settings}
+    record["kind"] = asdict(job.outputs.kind)
+    record = json.loads(json.dumps(record, default=np.generic.item))  # an option may be one of NumPy's numbers
+    stored, segments = work.read(), work.segments()
+    # A render goes on whatever was saved into its folder meanwhile, and if the video in its way is its own.
+    goes_on = stored is not None and (bool(segments) if "finished" in stored else options.to_folder)
+    check_output(options.path, force=options.force or goes_on, folder=options.to_folder)
+    if stored and segments:
+        if not (changes := _changes(stored, record, segments, job)):
+            stored["settings"] = record["settings"] | stored["settings"]  # with any fingerprints that it lacked
+            work.write(stored)
+            fields = {name: _frozen(value) for name, value in stored["kind"].items()}
+            return stored, KINDS[stored["settings"]["kind"]](**fields)
+        if not options.force:
+            raise _another_render(work, changes)
+        work.clear()
+    work.write(record)
+    return record, job.outputs.kind
+
+
+def check_piped_segments(work: WorkFolder, job: Job) -> None:
+    """A pipe can be held against what was kept only once it has been read that far, and then it cannot start again."""
+    if not job.outputs.pair.is_piped or all(_matches(segment, job) for segment in work.segments()):
+        return
+    if not job.options.force:
+        raise _another_render(work, "the source differed")
+    work.clear()
+    raise SteadyframeError(
+        f"{work.path} held part of a render of another stream, and has been emptied. Run the same command again."
+    )
+
+
+def _changes(stored: dict[str, Any], now: dict[str, Any], segments: list[Segment], job: Job) -> str:
+    unnamed = {} if job.options.kind else {"kind": stored["settings"]["kind"]}
+    if changes := differences(stored["settings"], now["settings"] | unnamed):
+        return changes
+    old, new = np.array(stored["sample"]), np.array(now["sample"])
+    if old.size and new.size and (old.size != new.size or np.abs(old - new).max() > _SAME_SAMPLE * np.abs(old).max()):
+        return "the model differed"
+    pair = job.outputs.pair
+    at_hand = min(clip.info.frames for clip in pair.clips)
+    known = (one for one in segments if not pair.is_piped or job.outputs.inputs_of(one.frames).stop <= at_hand)
+    return "" if all(_matches(segment, job) for segment in known) else "the source differed"
+
+
+def _matches(segment: Segment, job: Job) -> bool:
+    return segment.checksum == (job.sampled_checksum if segment.is_sampled else job.checksum)(segment.frames)
+
+
+def _another_render(work: WorkFolder, changes: str) -> SteadyframeError:
+    return SteadyframeError(
+        f"{work.path} holds part of another render: {changes}. Go on with that one, choose another output, "
+        f"or pass {option('force', True)} to start again."
+    )
+
+
+def _frozen(value: object) -> object:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,19 +1,22 @@
 """The folder beside an output that holds a render until it is whole.
 
-Format "steadyframe render", version 1. For `out.mp4` it is `out.mp4.partial`, and holds:
+Format "steadyframe render", version 2. For `out.mp4` it is `out.mp4.partial`, and holds:
 
-    render.json                  `settings`; `kind`, the fields that probing found; `sample`, a few of the model's
-                                 outputs; and `finished`, the number of frames, once only moving them is left
-    000000-000249.1a2b3c4d.mkv   a finished segment: its first and last frame, and the checksum of their source.
-                                 For a folder of frames it is a folder, with no suffix
-    joined                       the whole video, on its way out
-    draft-*/                     what one run is still writing
-    lock                         held by that run
+    render.json                     `settings`, with the model's fingerprints; `kind`, the fields that probing found;
+                                    `sample`, a few of the model's outputs; and `finished`, the number of frames, once
+                                    only moving them is left
+    000000-000249.all1a2b3c4d.mkv   a finished segment: its first and last frame, and the checksum of all that was read
+                                    for them. For a folder of frames it is a folder, with no suffix
+    joined                          the whole video, on its way out
+    draft-*/                        what one run is still writing
+    lock                            held by that run
 
-Anything else in it is the user's, and is left alone.
+Anything else in it is the user's, and is left alone. Version 1 had no fingerprints of code or buffers. Its
+segments, whose names lack "all", have a checksum of a sample of their source, and keep it when the render goes on.
 """
 
 import json
+import os
 import re
 import secrets
 import shutil
@@ -26,18 +29,28 @@ from typing import Any, NamedTuple
 import filelock
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.storage import Format, write_errors, write_file
+from steadyframe.storage import Format, check_writable, write_errors, write_file
 
-RENDER = Format("steadyframe render")
-
-_SEGMENT = re.compile(r"(\d{6,})-(\d{6,})\.([0-9a-f]{8})(\.mkv)?")
+_INSIDE = ".steadyframe.partial"
+_SEGMENT = re.compile(r"(\d{6,})-(\d{6,})\.(all)?([0-9a-f]{8})(\.mkv)?")
 _UNFINISHED = re.compile(r"draft-[0-9a-f]{8}|\.steadyframe-partial-.*")
+
+
+def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
+    """Each command wrote only its own options, and a pipe's length was a very large number."""
+    settings = {"key": [], "cutout": False, **record["settings"]}
+    return record | {"version": 2, "settings": settings | ({"length": None} if settings["length"] == 2**40 else {})}
+
+
+RENDER = Format("steadyframe render", (_from_version_1,))
 
 
 class Segment(NamedTuple):
     path: Path
     frames: range
     checksum: int
+    is_sampled: bool
+    """Whether the checksum is of version 1."""
 
 
 @dataclass(frozen=True)
@@ -90,12 +103,15 @@ class WorkFolder:
         write_file(self._record, json.dumps(RENDER.stamped(record), indent=1).encode())
 
     def keep(self, draft: Path, frames: range, checksum: int) -> None:
-        draft.rename(self.path / f"{frames[0]:06}-{frames[-1]:06}.{checksum:08x}{draft.suffix}")
+        draft.rename(self.path / f"{frames[0]:06}-{frames[-1]:06}.all{checksum:08x}{draft.suffix}")
 
     def segments(self) -> list[Segment]:
         """In order. A worker that was given up for dead may have made some twice, and those are passed over."""
         names = filter(None, (_SEGMENT.fullmatch(path.name) for path in self.path.glob("*")))
-        found = [Segment(self.path / one[0], range(int(one[1]), int(one[2]) + 1), int(one[3], 16)) for one in names]
+        found = [
+            Segment(self.path / one[0], range(int(one[1]), int(one[2]) + 1), int(one[4], 16), not one[3])
+            for one in names
+        ]
         chain: list[Segment] = []
         for segment in sorted(found, key=lambda one: (one.frames.start, -one.frames.stop)):
             if not chain or segment.frames.start >= chain[-1].frames.stop:
@@ -129,5 +145,13 @@ class WorkFolder:
 
 
 def work_folder_for(output: Path) -> WorkFolder:
+    """Beside the output. But it is inside a folder that is a disk of its own, or whose parent cannot be written."""
     place = output.resolve() if output.is_dir() else output.absolute()
-    return WorkFolder(place.with_name(f"{place.name}.partial"))
+    beside, inside = place.parent / f"{place.name}.partial", place / _INSIDE
+    if not place.is_dir() or beside.exists():
+        return WorkFolder(beside)
+    try:
+        check_writable(place.parent)
+    except OSError:
+        return WorkFolder(inside)
+    return WorkFolder(inside if os.path.ismount(place) or inside.exists() else beside)

@@ -25,8 +25,8 @@ def flicker_maps(preview: Preview) -> list[Picture]:
 
 
 def slice_row(preview: Preview) -> int:
-    """The row on which the first model flickers most, away from the edges."""
-    by_row = preview.panels[0].flicker.mean(1)
+    """The row that flickers most in any panel, away from the edges."""
+    by_row = np.max([panel.flicker.mean(1) for panel in preview.panels], axis=0)
     edge = len(by_row) // 8
     return edge + int(by_row[edge : len(by_row) - edge].argmax())
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from steadyframe.image.correspondence import Follower
 from steadyframe.image.pixels import Pixels, as_rgb, shrunk, to_integers
-from steadyframe.kinds.kind import Change, Kind, Swatch
+from steadyframe.kinds.kind import Change, Kind, Layers, Swatch
 from steadyframe.kinds.picture import chroma
 
 _MOST_PIXELS = 640 * 400
@@ -52,7 +52,7 @@ def make_preview(
         judged, motion = [kind.judged(output) for output in outputs], follow(frame)
         samples += [one[::5, ::5].copy() for one in judged]
         for shown, output in zip(pictures, outputs, strict=True):
-            shown.append(_picture(kind, output))
+            shown.append(to_integers(shrunk(flattened(kind.shown(output)), _MOST_PIXELS), 8).astype(np.uint8))
         if previous and motion:
             pairs += 1
             for index, (earlier, later) in enumerate(zip(previous, judged, strict=True)):
@@ -70,11 +70,11 @@ def make_preview(
     return Preview(source, fps, panels, kind.legend(samples), ceiling, kind.flicker_in_words(kind.flicker(at_ceiling)))
 
 
-def _picture(kind: Kind, output: Pixels) -> NDArray[np.uint8]:
-    """Alpha shows as a chequered ground."""
-    pixels, alpha, _ = kind.shown(output)
-    pixels = shrunk(as_rgb(pixels), _MOST_PIXELS)
-    if alpha is not None:
-        squares = (np.indices(pixels.shape[:2]) // _CHEQUER_PX).sum(0)[..., None] % 2
-        pixels += (1 - shrunk(alpha[..., None], _MOST_PIXELS)) * (0.6 + 0.2 * squares - pixels)
-    return to_integers(pixels, 8).astype(np.uint8)
+def flattened(layers: Layers) -> Pixels:
+    """RGB, on a chequered ground where it is see-through."""
+    pixels = as_rgb(layers.pixels)
+    if layers.alpha is None:
+        return pixels
+    square_px = max(_CHEQUER_PX, len(pixels) // 50)
+    ground = np.float32(0.6) + np.float32(0.2) * ((np.indices(pixels.shape[:2]) // square_px).sum(0)[..., None] % 2)
+    return (pixels + (1 - layers.alpha[..., None]) * (ground - pixels)).astype(np.float32)

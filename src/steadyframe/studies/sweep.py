@@ -30,7 +30,7 @@ from steadyframe.studies.summary import Row, cells, summarize
 from steadyframe.studies.sweep_options import SweepOptions
 from steadyframe.studies.trial import Findings, Trial
 from steadyframe.training.data import Data
-from steadyframe.training.ending import viewers
+from steadyframe.training.ending import runners
 from steadyframe.training.identity import identity_of, to_version_2
 from steadyframe.training.job import Job
 from steadyframe.training.settings import Settings
@@ -151,7 +151,7 @@ class _Trainer:
         job = self.job(self.rebuild(), trial)
         job.train(ignore)
         job.seen.student.eval()
-        on_clip = job.data.clip and survey(viewers(job), job.data.clip, ignore).comparison()
+        on_clip = job.data.clip and survey(runners(job), job.data.clip, ignore).comparison()
         held_out = job.judge()
         if held_out is None:
             raise SteadyframeError("The model's output became NaN or infinite.")

@@ -12,9 +12,8 @@ from steadyframe.kinds.comparison import Comparison
 from steadyframe.metrics import verdict
 from steadyframe.metrics.measure import measurement_of
 from steadyframe.metrics.measurement import Measurement
-from steadyframe.metrics.remembering import Remembering
 from steadyframe.metrics.survey import Survey, survey
-from steadyframe.metrics.viewer import Viewer
+from steadyframe.models.runner import CachingRunner, Runner
 from steadyframe.progress import OnProgress
 from steadyframe.training import steering
 from steadyframe.training.job import Job
@@ -38,8 +37,8 @@ def conclude(job: Job, on_progress: OnProgress, *, for_report: bool) -> tuple[We
     """The weights are None if the original's are the better ones. The job's student is left holding the result."""
     position, judge, clip = job.position, job.seen.judges[0], job.data.clip
     objection, chosen, on_clip = position.objection, None, None
-    original, student = viewers(job)
-    original = Remembering.of(original)
+    original, student = runners(job)
+    original = CachingRunner.of(original)
     with job.contained():
         for choice in itertools.islice(_choices(job), _TRIES_ON_THE_CLIP):
             _load(job, choice.weights)
@@ -106,7 +105,7 @@ def _between(start: Tensor, end: Tensor, share: float) -> Tensor:
     return start.lerp(end, share) if end.is_floating_point() else end
 
 
-def viewers(job: Job) -> list[Viewer]:
+def runners(job: Job) -> list[Runner]:
     return [job.seen.original, replace(job.seen.original, model=job.seen.student)]
 
 

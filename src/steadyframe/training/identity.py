@@ -10,7 +10,8 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.images.stills import read_still
 from steadyframe.media.inputs import spread
-from steadyframe.models.model import Model, fingerprint_weights
+from steadyframe.models.identity import fingerprint_weights
+from steadyframe.models.model import Model
 from steadyframe.storage import fingerprint_files
 from steadyframe.training.data import Data
 from steadyframe.training.settings import Settings

@@ -13,11 +13,11 @@ from steadyframe.image.tensors import to_batch
 from steadyframe.kinds.kind import Layers
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.inputs import Material, Photo, spread
-from steadyframe.metrics.survey import DEFAULT_FRAMES, survey
-from steadyframe.metrics.viewer import STILL_PIXELS, Viewer, viewers_of
+from steadyframe.media.sampling import PROBED_FRAMES
+from steadyframe.metrics.survey import DEFAULT_FRAMES, STILL_PIXELS, runners_for, survey
 from steadyframe.models.load import copy_of, refuse_onnx
 from steadyframe.models.model import Model
-from steadyframe.models.probing import PROBED_FRAMES
+from steadyframe.models.runner import Runner
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.training.cropping import matching_target
 from steadyframe.training.data import Data
@@ -37,7 +37,7 @@ _MOST_JUDGED_OUTPUT = 4 * STILL_PIXELS
 @dataclass(frozen=True)
 class Inspection:
     findings: Findings
-    original: Viewer
+    original: Runner
     student: Model
     degrade: ImageFunction | None
     examples: Examples
@@ -56,7 +56,7 @@ def inspect(
     refuse_onnx(model.network if isinstance(model, Model) else model, "trained")
     has_targets = bool(degrade) or any(one.target for one in data.candidates.photos)
     shown = data.clip or _inputs(data, degrade, has_targets)
-    (original,) = viewers_of([model], shown, kind, device)
+    (original,) = runners_for([model], shown, kind, device)
     degrade = degrade and checked(degrade, original.model)
     student = copy_of(original.model)
     assert isinstance(student, Model)
@@ -113,15 +113,15 @@ def _degraded_photo(photo: Photo, degrade: ImageFunction) -> Pixels:
     return input_for(shrunk(photo.read(), _MOST_JUDGED_OUTPUT), degrade)
 
 
-def _found_in(viewer: Viewer, example: Example) -> float | None:
+def _found_in(runner: Runner, example: Example) -> float | None:
     try:
         frame = example.photo.read()
     except SteadyframeError:  # warned of when it is drawn
         return None
-    return viewer.kind.found(viewer(shrunk(frame, STILL_PIXELS)))
+    return runner.kind.found(runner.judged(shrunk(frame, STILL_PIXELS)))
 
 
-def _trial(example: Example, original: Viewer, degrade: ImageFunction | None) -> Trial:
+def _trial(example: Example, original: Runner, degrade: ImageFunction | None) -> Trial:
     (image, target), scale = example.read(original.kind), original.model.geometry.scale
     if degrade:
         image = in_whole_blocks(shrunk(image, min(_MOST_JUDGED_OUTPUT, round(STILL_PIXELS * scale**2))))
@@ -140,8 +140,8 @@ def _trial(example: Example, original: Viewer, degrade: ImageFunction | None) ->
     return Trial(image[top : top + height, left : left + width], target[rows, columns])
 
 
-def _judged_size(frame: Pixels, viewer: Viewer) -> Pixels:
-    return shrunk(frame, min(STILL_PIXELS, int(_MOST_JUDGED_OUTPUT / viewer.model.geometry.scale**2)))
+def _judged_size(frame: Pixels, runner: Runner) -> Pixels:
+    return shrunk(frame, min(STILL_PIXELS, int(_MOST_JUDGED_OUTPUT / runner.model.geometry.scale**2)))
 
 
 def _with_something_to_judge(judges: list[Judge]) -> list[Judge]:

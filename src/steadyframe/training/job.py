@@ -134,7 +134,8 @@ class Job:
     def _stepper(self) -> Stepper:
         plan, settings, seen, device = self.plan, self.settings, self.seen, self.fabric.device
         student, original = (
-            AtPrecision(one, plan.precision == "bfloat16") for one in (seen.student, seen.original.model)
+            AtPrecision(one, plan.precision == "bfloat16", seen.original.kind.raw)
+            for one in (seen.student, seen.original.model)
         )
         loss: SteadyLoss | SingleFrameLoss
         if settings.preset == "paper":

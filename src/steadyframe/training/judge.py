@@ -12,8 +12,8 @@ from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.comparison import Bound, Comparison
 from steadyframe.kinds.kind import Change
 from steadyframe.metrics.tally import LEAST_FOUND
-from steadyframe.metrics.viewer import Viewer
 from steadyframe.metrics.warping import WarpingError
+from steadyframe.models.runner import Runner
 from steadyframe.training.plan import Plan
 
 
@@ -34,7 +34,7 @@ class Judgement:
 
 
 class Judge:
-    def __init__(self, original: Viewer, trials: Sequence[Trial]) -> None:
+    def __init__(self, original: Runner, trials: Sequence[Trial]) -> None:
         self._kind, random = original.kind, np.random.default_rng(0)
         self.frames = [trial.frame for trial in trials]
         self._twins = [nudged(frame, NEXT_FRAME, random) for frame in self.frames]
@@ -50,7 +50,7 @@ class Judge:
         """That a model is shown in one judgement."""
         return 2 * sum(frame.shape[0] * frame.shape[1] for frame in self.frames)
 
-    def __call__(self, model: Viewer, plan: Plan, *, colorizes: bool) -> Judgement:
+    def __call__(self, model: Runner, plan: Plan, *, colorizes: bool) -> Judgement:
         after, change = self._run(model)
         comparison = self._compare(self._before, after, change)
         gain = max(comparison.net_reduction, comparison.net_reduction_in_colour if colorizes else 0)
@@ -68,10 +68,10 @@ class Judge:
     def unchanged(self) -> Comparison:
         return self._compare(self._before, self._before, self.change_before)
 
-    def _run(self, model: Viewer) -> tuple[list[Pixels], Change]:
-        outputs, error = [model(frame) for frame in self.frames], WarpingError(self._kind)
+    def _run(self, model: Runner) -> tuple[list[Pixels], Change]:
+        outputs, error = [model.judged(frame) for frame in self.frames], WarpingError(self._kind)
         for output, (twin, motion) in zip(outputs, self._twins, strict=True):
-            error.add(output, model(twin), motion)
+            error.add(output, model.judged(twin), motion)
         return outputs, error.change
 
     def _compare(self, old: list[Pixels], new: list[Pixels], change: Change) -> Comparison:

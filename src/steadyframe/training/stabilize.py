@@ -19,7 +19,7 @@ from steadyframe.models.load import check_saveable, copy_of, save
 from steadyframe.models.model import Model
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.report.html import check_report
-from steadyframe.report.model_page import write_report
+from steadyframe.report.page import write_report
 from steadyframe.storage import PathLike
 from steadyframe.training import ending
 from steadyframe.training.data import Data
@@ -137,9 +137,9 @@ def stabilize(  # type: ignore[misc]
 
 
 def _report(path: Path, job: Job, training: Training, force: bool, on_progress: OnProgress) -> None:
-    viewers = ending.viewers(job)
+    runners = ending.runners(job)
     shown = job.data.clip or Material([], [Photo(path, frame.copy) for frame in job.seen.judges[0].frames])
-    measured = training.clip or measurement_of(survey(viewers, shown, on_progress), on_progress)
-    preview = preview_of(viewers, shown, on_progress)
+    measured = training.clip or measurement_of(survey(runners, shown, on_progress), on_progress)
+    preview = preview_of(runners, shown, on_progress)
     check_report(path, force=force)  # the name may have been taken since the run began
-    write_report(path, viewers[0].model.title, preview, measured, training)
+    write_report(path, runners[0].model.title, preview, measured, training)

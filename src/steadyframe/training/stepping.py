@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 class AtPrecision(nn.Module):
     """Autocast for the model alone. Fabric's own would round the warped inputs too, and with them the motion."""
 
-    def __init__(self, model: Model, reduced: bool) -> None:
+    def __init__(self, model: Model, reduced: bool, raw: bool) -> None:
         super().__init__()
-        self.model, self.reduced = model, reduced
+        self.model, self.reduced, self.raw = model, reduced, raw
 
     def forward(self, image: Tensor) -> Tensor:
         with torch.autocast(image.device.type, torch.bfloat16) if self.reduced else contextlib.nullcontext():
-            return self.model(image)
+            return self.model(image, raw=self.raw)
 
 
 @dataclass

@@ -46,10 +46,10 @@ def bfloat16_is_safe(model: Model, images: Tensor, kind: Kind, flicker: float) -
     if not has_bfloat16(images.device) or isinstance(model.network, torch.jit.ScriptModule):
         return False
     with torch.no_grad():
-        exact = model(images)
+        exact = model(images, raw=kind.raw)
         try:
             with torch.autocast(images.device.type, torch.bfloat16):
-                rounded = model(images)
+                rounded = model(images, raw=kind.raw)
         except (RuntimeError, TypeError):  # it has an operation with no bfloat16 form
             return False
     return bool((kind.trained(rounded) - kind.trained(exact)).square().mean() <= _TOLERABLE_ROUNDING * flicker)

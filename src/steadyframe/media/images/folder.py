@@ -21,6 +21,7 @@ _SAMPLED_BYTES = 4096
 class FrameFolder(Source):
     def __init__(self, folder: Path, paths: list[Path], rate: Fraction = DEFAULT_RATE) -> None:
         self.paths = [path.absolute() for path in paths]
+        self._checksums: dict[Path, int] = {}
         first, bits, palette = read_still(paths[0])
         height, width = first.pixels.shape[:2]
         self.info = ClipInfo(
@@ -58,6 +59,14 @@ class FrameFolder(Source):
         return self.paths[index].stem
 
     def checksum(self, frames: range) -> int:
+        checksum = 0
+        for path in self.paths[frames.start : frames.stop]:
+            if path not in self._checksums:
+                self._checksums[path] = zlib.crc32(path.read_bytes())
+            checksum = zlib.crc32(ascii((path.name, self._checksums[path])).encode(), checksum)
+        return checksum
+
+    def sampled_checksum(self, frames: range) -> int:
         checksum = 0
         for path in self.paths[frames.start : frames.stop]:
             with path.open("rb") as file:

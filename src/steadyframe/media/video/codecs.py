@@ -67,16 +67,16 @@ class Encoding:
     colour: Colour
 
 
-def check_encoding(path: Path, codec: str | None, quality: int | None) -> None:
-    """What can be refused without a look at the clip. No suffix means a folder."""
-    if not path.suffix:
+def check_encoding(path: Path, codec: str | None, quality: int | None, *, to_folder: bool = False) -> None:
+    """What can be refused without a look at the clip."""
+    if to_folder or path == PIPE:
         for name, value in (("codec", codec), ("quality", quality)):
             require(value is None, name, value, f"left out for a {'pipe' if path == PIPE else 'folder'}")
         return
     if path.suffix.lower() not in CONTAINERS:
         raise SteadyframeError(
             f"Cannot write a {path.suffix} file. End the output in {', '.join(CONTAINERS)}, "
-            "or give it no suffix for a folder of frames."
+            "or for a folder of frames, give it no suffix or end it in a slash."
         )
     names = CONTAINERS[path.suffix.lower()].codecs
     require(codec is None or codec in names, "codec", codec, f"one of {', '.join(names)} for {path.suffix}")

@@ -85,12 +85,13 @@ class VideoFile(Source):
     def checksum(self, frames: range) -> int:
         return self._scan.checksum
 
-    def excerpt(self, frames: range) -> Excerpt:
-        """What plays with these frames. Sound before the clip's first frame, or after its last, is part of it."""
-        first, stop = frames.start, frames.stop
-        start_s = self.time_of(first) if first else 0
+    def sampled_checksum(self, frames: range) -> int:
+        return self._scan.sampled_checksum
+
+    def excerpt(self, first_frame: int, start_s: Fraction, end_s: Fraction | None) -> Excerpt:
+        """What plays in this stretch of time. With no end, each track runs to its own."""
         offsets_s = tuple(offset * self.info.time_base - start_s for offset in self.timeline.offsets)
-        return Excerpt(self._file, offsets_s, first, self.time_of(stop) - start_s if stop < self.info.frames else None)
+        return Excerpt(self._file, offsets_s, first_frame, None if end_s is None else end_s - start_s)
 
     def _keyframe_for(self, index: int) -> int:
         indices = self.timeline.indices

@@ -33,12 +33,15 @@ class Scan:
     skips: list[int]
     """How many of them had been read at each place where the demuxer met damage."""
     checksum: int
+    """Of the pictures and their times."""
+    sampled_checksum: int
+    """Of a part of each, as version 1 of a render's work folder has it."""
     sound_checksum: int
 
 
 def scan(path: Path) -> Scan:
     rows, skips, checksums = array("q"), [], defaultdict[int, int](int)
-    count, read_to, end_s, cut_short = 0, 0, 0.0, False
+    count, read_to, end_s, cut_short, whole = 0, 0, 0.0, False, 0
     with _complaints() as complaint_from, open_video(path) as (container, stream), read_errors(path):
         demuxer, pictures, framing = container.format.name, stream.index, Framing(path, stream)
         ticks_s = [float(one.time_base or 0) for one in container.streams]
@@ -54,7 +57,7 @@ def scan(path: Path) -> Scan:
             checksums[index] = zlib.crc32(memoryview(packet)[size // 2 :][:_SAMPLED_BYTES], checksums[index])
             if index == pictures:
                 rows.extend((_or_none(pts), _or_none(dts), _or_none(position), size, *framing.read(packet)))
-                count += 1
+                count, whole = count + 1, zlib.crc32(memoryview(packet), whole)
         # Each part of a fragmented MP4 leads to the next, so damage ends it, and its length is nowhere declared.
         if demuxer.startswith("mov") and not stream.frames and read_to < 0.9 * path.stat().st_size - _SAMPLED_BYTES:
             skips.append(count)
@@ -66,7 +69,8 @@ def scan(path: Path) -> Scan:
                 "or keep what is there with: ffmpeg -i FILE -c copy NEW_FILE"
             )
         sound = sum(checksums[one.index] for one in container.streams.audio)
-    return Scan(np.frombuffer(rows, PACKET), framing.rate, skips, zlib.crc32(rows, checksums[pictures]), sound)
+    of_pictures = zlib.crc32(rows, whole), zlib.crc32(rows, checksums[pictures])
+    return Scan(np.frombuffer(rows, PACKET), framing.rate, skips, *of_pictures, sound)
 
 
 @contextmanager

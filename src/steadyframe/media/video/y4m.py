@@ -3,6 +3,7 @@
 import itertools
 import sys
 import zlib
+from array import array
 from collections.abc import Generator, Iterable, Iterator
 from fractions import Fraction
 
@@ -21,32 +22,29 @@ _MOST_OPENING_PIXELS = 100_000_000
 
 
 class PipedClip(Source):
-    """Its opening is kept, and `info` describes that alone: it is all that can be sampled. Once `carry_on` has been
-    called, the frames run on to the pipe's end, which can be read only once."""
+    """Its opening is kept, and `info` describes that alone: it is all that can be sampled. The frames run on past it
+    to the pipe's end, but those can be read only once."""
 
     def __init__(self) -> None:
         if sys.stdin.isatty():
             raise SteadyframeError("Nothing is piped in. Try: ffmpeg -i FILE -f yuv4mpegpipe - | steadyframe ...")
-        self._received = 0
+        self._received, self._checksums = 0, array("L")
         try:
             container = av.open(self, "r", "yuv4mpegpipe", SIZE_LIMIT)
         except av.FFmpegError as error:
             raise SteadyframeError("Standard input is not Y4M. With ffmpeg, write -f yuv4mpegpipe.") from error
         stream = container.streams.video[0]
         check_size(PIPE, stream.width, stream.height)
-        self._rest, self._carries_on = progressive(enumerate(self._decoded(stream)), PIPE), False
+        self._rest = progressive(enumerate(self._decoded(stream)), PIPE)
         count = min(_MOST_OPENING_FRAMES, _MOST_OPENING_PIXELS // (stream.width * stream.height))
         self._opening = list(itertools.islice(self._rest, count))
         if not self._opening:
             raise SteadyframeError("Standard input holds no frame. Check the program that writes it.")
         self.info = describe(PIPE, stream, self._opening[0][1], len(self._opening))
 
-    def carry_on(self) -> None:
-        self._carries_on = True
-
     def frames(self, start: int = 0) -> Generator[ClipFrame, None, None]:
         info, reformatter = self.info, VideoReformatter()
-        for index, frame in itertools.chain(self._opening, self._rest if self._carries_on else ()):
+        for index, frame in itertools.chain(self._opening, self._rest):
             if index >= start:
                 pixels, alpha = to_pixels(frame, (info.width, info.height), reformatter)
                 yield ClipFrame(pixels, alpha, self.time_of(index), 1 / info.rate)
@@ -55,6 +53,12 @@ class PipedClip(Source):
         return index / self.info.rate
 
     def checksum(self, frames: range) -> int:
+        """Any that have not yet come are read, and so are lost."""
+        while len(self._checksums) < frames.stop and next(self._rest, None):
+            pass
+        return zlib.crc32(repr(self._checksums[frames.start : frames.stop].tolist()).encode())
+
+    def sampled_checksum(self, frames: range) -> int:
         return zlib.crc32(b"".join(planes_of(frame)[0][frame.height // 2].tobytes() for _, frame in self._opening))
 
     def read(self, size: int) -> bytes:
@@ -69,6 +73,8 @@ class PipedClip(Source):
         try:
             for packet in stream.container.demux(stream):
                 end = max(end, (packet.pos or 0) + packet.size)
+                if packet.size:
+                    self._checksums.append(zlib.crc32(memoryview(packet)))
                 yield from packet.decode()
         except av.InvalidDataError as error:
             raise SteadyframeError(

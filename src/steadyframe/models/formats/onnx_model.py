@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError, import_extra, warn
 from steadyframe.models.conventions import Conventions
+from steadyframe.storage import fingerprint_contents
 
 _CUDA = "CUDAExecutionProvider"
 _BYTES = "tensor(uint8)"
@@ -36,6 +37,12 @@ class OnnxNetwork(nn.Module):
 
     def __deepcopy__(self, memo: object) -> "OnnxNetwork":
         return self
+
+    def fingerprint(self) -> str:
+        """Of the graph, and of the weights that it keeps in other files."""
+        graph = import_extra("onnx", "onnx").load(self._path, load_external_data=False).graph
+        others = {entry.value for one in graph.initializer for entry in one.external_data if entry.key == "location"}
+        return fingerprint_contents([self._path, *(self._path.parent / name for name in sorted(others))])
 
     def conventions_for(self, given: Conventions) -> Conventions:
         """Bytes in or out mean 0..255, with no need to say so."""
@@ -83,6 +90,7 @@ class OnnxNetwork(nn.Module):
 def _open(path: Path, providers: list[Any]) -> Any:
     runtime = import_extra("onnxruntime", "onnx")
     options = runtime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()  # it ignores OMP_NUM_THREADS, by which workers share cores
     options.log_severity_level = 4  # the probe's failed shapes would fill the terminal
     try:
         return runtime.InferenceSession(path, options, [*providers, "CPUExecutionProvider"])

@@ -1,13 +1,43 @@
-"""How a model, its ranges and its device are named. This needs no torch, so a command can refuse a slip at once."""
+"""A model as the user names it, before it is loaded. This needs no torch, so a command can refuse a slip at once."""
 
 import os
 import re
 import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from steadyframe.errors import SteadyframeError, require
 from steadyframe.kinds.evidence import LINEAR, RANGES
 from steadyframe.storage import PathLike
+
+if TYPE_CHECKING:
+    from steadyframe.models.model import Model
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """The arguments of `load`."""
+
+    model: str
+    weights: Path | None = None
+    range: str = "0..1"
+    output_range: str | None = None
+    bgr: bool = False
+    output: str | None = None
+
+    def __post_init__(self) -> None:
+        check_ranges(self.range, self.output_range)
+        check_files(self.model, self.weights)
+
+    def load(self) -> "Model":
+        from steadyframe.models.load import load
+
+        return load(**vars(self))
+
+    def with_file(self, file: Path) -> "ModelSpec":
+        """The same network with other weights or, for a file that describes itself, another such file."""
+        return replace(self, weights=file) if is_factory(self.model) else replace(self, model=str(file), weights=None)
 
 
 def is_factory(model: PathLike) -> bool:

@@ -1,17 +1,15 @@
 """Share a render among Dask's workers. Each puts its segments straight into the work folder."""
 
 import itertools
-import json
 import math
-import secrets
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
+from typing import Any
 
-from steadyframe.cluster import Cluster, shipped
+from steadyframe.cluster import shipped
 from steadyframe.errors import SteadyframeError, import_extra, option, warn, warnings_sent_to
-from steadyframe.render.segments import MOST_FRAMES, SegmentMaker
+from steadyframe.render.segments import MOST_FRAMES, SegmentWriter
 
 _MOST_SHARES_EACH = 8
 _WARM_UPS_IN_A_SHARE = 20
@@ -21,26 +19,26 @@ _POLL_S = 0.25
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def share(cluster: Cluster, make: SegmentMaker, frames: range, on_done: Callable[[int], object]) -> None:
-    distributed, job, said = import_extra("distributed", "cluster"), make.job, set[str]()
-    files = [make.drafts, *(clip.info.path.absolute() for clip in job.clips), *job.files]
-    with cluster.connect(files, gpus=job.gpus) as client:
-        work, stretches = shipped(client, make), shares(make.work.missing(frames), len(client.nthreads()), job.warm_up)
+def share(writer: SegmentWriter, on_done: Callable[[int], object]) -> None:
+    distributed, job, said = import_extra("distributed", "cluster"), writer.job, set[str]()
+    clips = [clip.info.path.absolute() for clip in job.outputs.pair.clips if clip.info.path.exists()]
+    with job.options.cluster.connect([writer.drafts, *clips, *job.model_files], gpus=job.gpus) as client:
+        work, warnings = shipped(client, writer), distributed.Queue(client=client)
+        spans = shares(writer.work.missing(job.span.frames), len(client.nthreads()), job.outputs.warm_up)
         pending = {
-            client.submit(_render, work, stretch, pure=False, priority=-order)
-            for order, stretch in enumerate(stretches)
+            client.submit(_render, work, span, warnings, pure=False, priority=-order)
+            for order, span in enumerate(spans)
         }
         while pending:
             time.sleep(_POLL_S)
             finished = {future for future in pending if future.done()}
-            for message in _messages(make.drafts):
-                if message not in said:
-                    said.add(message)
-                    warn(message)
-            on_done(make.work.done())
+            if any(future.cancelled() for future in finished):
+                raise SteadyframeError("The scheduler went away.")
+            for message in sorted(set(warnings.get(batch=True)) - said):
+                said.add(message)
+                warn(message)
+            on_done(writer.work.done())
             for future in finished:
-                if future.cancelled():
-                    raise SteadyframeError("The scheduler went away.")
                 if isinstance(future.exception(), distributed.KilledWorker):
                     raise SteadyframeError(
                         f"Workers keep dying, as they do when memory runs out. Try fewer {option('workers')}."
@@ -64,22 +62,8 @@ def shares(missing: list[range], workers: int, warm_up: int) -> list[range]:
     return found
 
 
-def _render(make: SegmentMaker, stretch: range) -> None:
+def _render(writer: SegmentWriter, span: range, warnings: Any) -> None:
     """On a worker. One that takes over from a dead one finds that one's segments, and goes on from them."""
-
-    def pass_on(message: str) -> None:
-        note = make.drafts / secrets.token_hex(4)
-        note.write_text(json.dumps(message))
-        note.rename(note.with_suffix(".warning"))
-
-    with _ONE_AT_A_TIME, warnings_sent_to(pass_on):
-        for gap in make.work.missing(stretch):
-            make(gap, lambda: None)
-
-
-def _messages(drafts: Path) -> list[str]:
-    notes = list(drafts.glob("*.warning"))
-    messages = sorted(json.loads(note.read_text()) for note in notes)
-    for note in notes:
-        note.unlink()
-    return messages
+    with _ONE_AT_A_TIME, warnings_sent_to(warnings.put):
+        for gap in writer.work.missing(span):
+            writer(gap, lambda: None)

@@ -1,4 +1,4 @@
-"""The report on a model: before and after, where it flickers, and the figures."""
+"""The report on a model or a filtered clip: before and after, where it flickers, and the figures."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,14 +12,20 @@ if TYPE_CHECKING:
 
 
 def write_report(
-    path: Path, title: str, preview: Preview, measurement: "Measurement", training: "Training | None" = None
+    path: Path,
+    title: str,
+    preview: Preview,
+    measurement: "Measurement | None" = None,
+    training: "Training | None" = None,
+    drift: dict[int, list[float]] | None = None,
 ) -> None:
+    """`drift` has, for each gap in frames, a figure for each panel."""
     from steadyframe.report import figures  # matplotlib takes most of a second to import
 
     height, width = preview.panels[0].flicker.shape
     write_html(
         path,
-        "model.html",
+        "report.html",
         title=title,
         preview=preview,
         labels=[panel.label for panel in preview.panels],
@@ -32,7 +38,8 @@ def write_report(
         slices=[jpeg_url(picture) for picture in figures.time_slices(preview)],
         row=figures.slice_row(preview),
         measurement=measurement,
-        headline=measurement.comparison.rows() if measurement.comparison else [],
+        headline=measurement.comparison.rows() if measurement and measurement.comparison else [],
+        drift=drift,
         training=training,
         curve=training and data_url(figures.training_curve(training.curve), "png"),
     )

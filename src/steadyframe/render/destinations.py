@@ -1,0 +1,116 @@
+"""A video file or a folder of frames, made of the segments in a work folder."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from steadyframe.errors import some, warn
+from steadyframe.media.clip import ClipFrame
+from steadyframe.media.images.folder import write_frame
+from steadyframe.media.images.stills import STILL_SUFFIXES, find_files
+from steadyframe.media.tracks.remux import Routes
+from steadyframe.media.tracks.routes import find_routes
+from steadyframe.media.video.codecs import Encoding, choose_encoding
+from steadyframe.media.video.writer import Accompaniment, encoding_errors, join, write_segment
+from steadyframe.render.job import Job
+from steadyframe.render.work_folder import WorkFolder
+from steadyframe.storage import flush_to_disk, move_into_place
+
+
+class Destination(Protocol):
+    def try_out(self, drafts: Path) -> None:
+        """Before the long work, meet whatever would fail at its end, and warn of what cannot be kept."""
+
+    def write_segment(self, draft: Path, first: int, frames: Iterable[ClipFrame]) -> Path:
+        """Takes a free path, the first frame's index and the frames. Gives a file or folder that is safely on disk."""
+
+    def join(self, work: WorkFolder, drafts: Path) -> None:
+        """Make the result of all the segments, in the work folder."""
+
+    def publish(self, work: WorkFolder, frames: range) -> bool:
+        """Move the result into place. Says whether all of it is there."""
+
+
+def destination_for(job: Job) -> Destination:
+    options = job.options
+    if options.to_folder:
+        return ToFolder(job)
+    return ToVideo(job, choose_encoding(options.path, job.info, options.codec, options.quality))
+
+
+@dataclass(frozen=True)
+class ToFolder(Destination):
+    job: Job
+
+    def try_out(self, drafts: Path) -> None:
+        if (clock := self.job.outputs.pair.clock).info.sound:
+            warn(f"A folder of frames cannot hold the sound of {clock.info.path.name}. Write a video to keep it.")
+
+    def write_segment(self, draft: Path, first: int, frames: Iterable[ClipFrame]) -> Path:
+        draft.mkdir()
+        info = self.job.info
+        for index, frame in enumerate(frames, first):
+            write_frame(draft / self.job.file_of(index), frame, info)
+        for file in draft.iterdir():
+            flush_to_disk(file)
+        return draft
+
+    def join(self, work: WorkFolder, drafts: Path) -> None:
+        """The frames are ready as they are."""
+
+    def publish(self, work: WorkFolder, frames: range) -> bool:
+        """File by file, so that whatever else is in the folder stays."""
+        folder = self.job.options.path
+        waiting = [one.path / self.job.file_of(index) for one in work.segments() for index in one.frames]
+        move_into_place({file: folder / file.name for file in waiting if file.exists()}, force=self.job.options.force)
+        written = {self.job.file_of(index) for index in frames}
+        if others := [one.name for one in find_files(folder, STILL_SUFFIXES, "*") if one.name not in written]:
+            warn(f"{folder} also holds images that are not from this render: {some(others)}.")
+        return all((folder / name).exists() for name in written)
+
+
+@dataclass
+class ToVideo(Destination):
+    job: Job
+    encoding: Encoding
+    _routes: Routes = field(default_factory=dict)
+
+    def try_out(self, drafts: Path) -> None:
+        """The other tracks whole, and then the encoder and the last step on one black frame."""
+        pair, info, span = self.job.outputs.pair, self.job.info, self.job.span
+        if pair.video and (excerpt := pair.excerpt(span)):
+            self._routes = find_routes(excerpt, self.encoding.container, self.job.options.path.suffix)
+            for name in pair.video.not_carried:
+                warn(f"The {name} in the pictures of {pair.video.path} cannot be carried over, and will be dropped.")
+        black = ClipFrame(np.zeros((info.height, info.width, 3), np.float32))
+        segment = self.write_segment(drafts / "trial", span.frames.start, [black])
+        self._join(drafts / "trial", [(segment, 1)])
+
+    def write_segment(self, draft: Path, first: int, frames: Iterable[ClipFrame]) -> Path:
+        with encoding_errors(self.job.options.path):
+            write_segment(draft := draft.with_suffix(".mkv"), frames, self.job.info, self.encoding)
+        flush_to_disk(draft)
+        return draft
+
+    def join(self, work: WorkFolder, drafts: Path) -> None:
+        work.joined.unlink(missing_ok=True)
+        self._join(draft := drafts / "joined", [(one.path, len(one.frames)) for one in work.segments()])
+        flush_to_disk(draft)
+        draft.replace(work.joined)
+
+    def publish(self, work: WorkFolder, frames: range) -> bool:
+        if work.joined.exists():
+            move_into_place({work.joined: self.job.options.path}, force=self.job.options.force)
+        return self.job.options.path.exists()
+
+    def _join(self, path: Path, segments: Sequence[tuple[Path, int]]) -> None:
+        pair, span = self.job.outputs.pair, self.job.span
+        first, count = span.frames.start, sum(frames for _, frames in segments)
+        if count < len(span.frames):  # in the trial, or where a pipe has ended
+            span = span._replace(end_s=span.start_s + pair.time_in(span, first + count))
+        others = Accompaniment(excerpt, self._routes) if (excerpt := pair.excerpt(span)) else None
+        with encoding_errors(self.job.options.path):
+            join(path, segments, self.job.info, self.encoding, lambda index: pair.time_in(span, first + index), others)

@@ -1,0 +1,150 @@
+"""The one driver: a job's frames go to a pipe, to the caller's memory, or a segment at a time to a file or folder."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from steadyframe.errors import SteadyframeError, option, warn
+from steadyframe.media.clip import PIPE, ClipFrame, check_size
+from steadyframe.media.video.y4m import write_pipe
+from steadyframe.progress import OnProgress, Progress
+from steadyframe.render.destinations import destination_for
+from steadyframe.render.job import Job
+from steadyframe.render.pair import prefetched
+from steadyframe.render.segments import SegmentWriter, begin_or_resume, check_piped_segments
+from steadyframe.render.stages import RenderFrame
+from steadyframe.render.work_folder import WorkFolder, work_folder_for
+from steadyframe.render.workers import share
+from steadyframe.storage import write_errors
+
+_TASKS = {"run": "Running", "deflicker": "Filtering"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rendered:
+    path: str
+    frames: int
+    resumed: int
+    """How many of them an earlier run had made."""
+    width: int
+    height: int
+    seconds: float
+    kind: str
+    finding: str
+    report: str | None = None
+
+    def __str__(self) -> str:
+        speed, size = (self.frames - self.resumed) / self.seconds, f"{self.width}x{self.height}"
+        earlier = f", {self.resumed} of them from an earlier run" if self.resumed else ""
+        wrote = f"Wrote {self.frames} frames of {size} to {self.path}{earlier}, at {speed:.1f} a second."
+        return f"{wrote} {self.finding}" + (f" The report is {self.report}." if self.report else "")
+
+
+class _Outcome(NamedTuple):
+    job: Job
+    """As it was prepared."""
+    frames: int
+    resumed: int = 0
+
+
+def render(job: Job, on_progress: OnProgress) -> Rendered:
+    began, path = time.perf_counter(), job.options.path
+    check_size(path, job.info.width, job.info.height)
+    job, frames, resumed = (_to_pipe if path == PIPE else _in_segments)(job, on_progress)
+    return Rendered(
+        path=str(path),
+        frames=frames,
+        resumed=resumed,
+        width=job.info.width,
+        height=job.info.height,
+        seconds=time.perf_counter() - began,
+        kind=job.outputs.kind.name,
+        finding=f"The output is {job.outputs.kind}.",
+    )
+
+
+def render_in_memory(job: Job, on_progress: OnProgress) -> Iterator[RenderFrame]:
+    """The outputs themselves, with no view of them."""
+    outputs, on_done = job.prepared(job.outputs.kind, on_progress).outputs, _reporter(job, on_progress)
+    with closing(outputs.frames(job.span.frames)) as frames:
+        for done, frame in enumerate(frames, 1):
+            yield frame
+            on_done(done)
+
+
+def _reporter(job: Job, on_progress: OnProgress) -> Callable[[int], None]:
+    total = None if job.outputs.pair.length is None and job.options.end is None else len(job.span.frames)
+    return lambda done: on_progress(Progress.of_frames(_TASKS[job.command], done, total))
+
+
+def _to_pipe(job: Job, on_progress: OnProgress) -> _Outcome:
+    job, on_done, counter = job.prepared(job.outputs.kind, on_progress), _reporter(job, on_progress), itertools.count(1)
+
+    def reported(frames: Iterator[ClipFrame]) -> Iterator[ClipFrame]:
+        for frame in frames:
+            yield frame
+            on_done(next(counter))
+
+    if (clock := job.outputs.pair.clock).info.sound:
+        warn(f"Y4M cannot hold the sound of {clock.info.path.name}. Give that file to the next program too.")
+    with prefetched(job.frames(job.span.frames)) as frames:
+        write_pipe(reported(frames), job.info)
+    return _Outcome(job, _at_least_one(next(counter) - 1, job))
+
+
+def _in_segments(job: Job, on_progress: OnProgress) -> _Outcome:
+    path, work = job.options.path, work_folder_for(job.options.path)
+    with work.claimed() as drafts:
+        record, kind = begin_or_resume(work, job)
+        resumed = record.get("finished") or work.done()
+        with _saying_what_is_kept(work):
+            job = job.prepared(kind, on_progress)
+            destination = destination_for(job)
+            if "finished" not in record:
+                with write_errors(path):
+                    destination.try_out(drafts)
+                writer = SegmentWriter(job, destination, work, drafts)
+                record["finished"] = _at_least_one(_write_missing(writer, _reporter(job, on_progress)), job)
+                with write_errors(path):
+                    destination.join(work, drafts)
+                work.write(record)
+            else:
+                check_piped_segments(work, job)
+            with write_errors(path):
+                is_whole = destination.publish(work, job.span.frames[: record["finished"]])
+                work.clear()
+        if not is_whole:
+            raise SteadyframeError(f"{path} was deleted, or some of it, before it was whole. Render it again.")
+    return _Outcome(job, record["finished"], resumed)
+
+
+def _write_missing(writer: SegmentWriter, on_done: Callable[[int], None]) -> int:
+    """Gives the number of frames that there turn out to be, which only a pipe leaves open."""
+    job, work, frames = writer.job, writer.work, writer.job.span.frames
+    if job.options.cluster.is_shared and work.missing(frames):
+        share(writer, on_done)
+    counter = itertools.count(work.done() + 1)
+    for gap in work.missing(frames) or [frames[:0]]:
+        writer(gap, lambda: on_done(next(counter)))
+    if (gaps := work.missing(frames)) and not (job.outputs.pair.is_piped and gaps[0].stop == frames.stop):
+        raise SteadyframeError(f"The segment from frame {gaps[0].start} has gone from {work.path}.")
+    return work.done()
+
+
+def _at_least_one(count: int, job: Job) -> int:
+    if not count:
+        raise SteadyframeError(f"Standard input ends before {option('start', job.options.start)}.")
+    return count
+
+
+@contextmanager
+def _saying_what_is_kept(work: WorkFolder) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if done := work.done():
+            error.add_note(f"{done} frames are kept in {work.path}, and the same command goes on from there.")
+        raise
