@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 from steadyframe.steerable import DynamicSteerableConv2d
 
@@ -53,6 +54,13 @@ def test_a_gradient_penalty_through_a_layer_used_twice():
         return torch.autograd.grad(sum(slope.square().sum() for slope in slopes), parameters)
 
     assert_close(penalty_gradients(layer), penalty_gradients(lambda x: through_general_path(layer, x)))
+
+
+@pytest.mark.parametrize("pose", ["free", "equivariant"])
+def test_activation_checkpointing_gives_the_same_gradient(pose):
+    layer, x = DynamicSteerableConv2d(1, 2, 3, pose=pose), torch.randn(2, 1, 4, 5, requires_grad=True)
+    recomputed = checkpoint(layer, x, use_reentrant=False)
+    assert_close(torch.autograd.grad(recomputed.square().sum(), x), torch.autograd.grad(layer(x).square().sum(), x))
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")  # torch's forward mode loads it

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.claims import Claim, Conclusions, exceeds, is_below, lookup, ratio_is
 from steadyframe.experiments.datasets import random_crop
-from steadyframe.experiments.experiment import TrainingTask, best_rates, warm_up_and_decay
+from steadyframe.experiments.experiment import Experiment, Scale, TrainingTask, best_rates, warm_up_and_decay
 from steadyframe.models.devices import has_bfloat16
 from steadyframe.steerable import to_frames
 from steadyframe.studies.plot import bars
@@ -97,12 +97,9 @@ NETWORKS: dict[str, Callable[[], nn.Module]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class CifarScale:
-    steps: int
-    seeds: int
+class CifarScale(Scale):
     networks: tuple[str, ...]
     pixel_rates: tuple[float, ...]
-    batch: int
     judged_images: int
     stepped_rate: bool = False
 
@@ -124,8 +121,8 @@ _SCALES = {
 }
 
 
-class Cifar:
-    tuned_by = None
+class Cifar(Experiment):
+    scale: CifarScale
 
     def __init__(self, scale: str, data: Path | None) -> None:
         layout = "the binary version of CIFAR-10: data_batch_1.bin onward, and test_batch.bin"

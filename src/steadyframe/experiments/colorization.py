@@ -22,7 +22,7 @@ from steadyframe.experiments.datasets import (
     split_folder,
 )
 from steadyframe.experiments.evaluation import flicker_of, picture_grid, smoothness_of
-from steadyframe.experiments.experiment import TrainingTask
+from steadyframe.experiments.experiment import Experiment, TrainingTask
 from steadyframe.image.affine import drift
 from steadyframe.image.pixels import Pixels
 from steadyframe.image.tensors import from_batch, to_batch
@@ -37,8 +37,8 @@ _LAB_UNIT = 100  # L runs to 100, and the network sees it in 0..1
 _CROPS_TO_A_SIDE = 2  # photographs are resized to this many crops across
 
 
-class Colorization:
-    tuned_by = None
+class Colorization(Experiment):
+    scale: regularization.RegularizationScale
 
     def __init__(self, scale: str, data: Path | None) -> None:
         self.scale = regularization.SCALES[scale]

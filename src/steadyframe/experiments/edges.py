@@ -15,7 +15,7 @@ from steadyframe.baselines import DynamicFilterConv2d
 from steadyframe.errors import require
 from steadyframe.experiments.claims import Conclusions, is_below, lookup
 from steadyframe.experiments.evaluation import angle_as_hue, picture_grid
-from steadyframe.experiments.experiment import TrainingTask, best_rates, how_tuned
+from steadyframe.experiments.experiment import Experiment, Scale, TrainingTask, best_rates, how_tuned
 from steadyframe.image.tensors import blur
 from steadyframe.image.warp import rest_positions
 from steadyframe.steerable import DynamicSteerableConv2d, Frame
@@ -80,12 +80,9 @@ _SET_UPS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class EdgesScale:
-    steps: int
-    seeds: int
+class EdgesScale(Scale):
     rates: tuple[float, ...]
     images: int
-    batch: int
 
 
 _SCALES = {
@@ -95,9 +92,9 @@ _SCALES = {
 }
 
 
-class Edges:
-    files: tuple[Path, ...] = ()
-    tuned_by = "validation_rmse"
+class Edges(Experiment):
+    scale: EdgesScale
+    tuned_by: str = "validation_rmse"
 
     def __init__(self, scale: str, data: Path | None) -> None:
         require(data is None, "data", str(data), "left out for edges, which generates its images as the paper did")

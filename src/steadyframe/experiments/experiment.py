@@ -43,25 +43,22 @@ class TrainingTask:
     """How long to train for, in place of the experiment's number of steps."""
 
 
-class Scale(Protocol):
-    """A dataclass with all that differs between an experiment's scales."""
+@dataclass(frozen=True, kw_only=True)
+class Scale:
+    """What differs between an experiment's smoke, small and paper scales. Results folders store the fields' names."""
 
-    @property
-    def steps(self) -> int: ...
-    @property
-    def seeds(self) -> int: ...
+    steps: int
+    seeds: int
+    batch: int
 
 
 class Experiment(Protocol):
     """Its constructor checks the data's layout. It holds paths and not data, since it is sent to every worker."""
 
-    @property
-    def scale(self) -> Scale: ...
-    @property
-    def files(self) -> Sequence[Path]: ...
-    @property
-    def tuned_by(self) -> str | None:
-        """The validation figure by which seed 0 picks each model's rate. With None, all arms get all seeds."""
+    scale: Scale
+    files: Sequence[Path] = ()
+    tuned_by: str | None = None
+    """The validation figure by which seed 0 picks each model's rate. With None, all arms get all seeds."""
 
     def arms(self) -> list[Arm]: ...
     def task(self, arm: Arm, seed: int, device: torch.device) -> TrainingTask: ...
@@ -104,7 +101,7 @@ class Trainer:
 
     def _steps(self, task: TrainingTask) -> Iterator[float]:
         """Trains, and yields the seconds that each step took."""
-        # A thread's own clock stands still while other programs have its core, but also while it waits for a GPU.
+        # CPU time leaves out other programs' load. It also leaves out waiting for a GPU, so there the wall clock runs.
         clock = time.thread_time if next(task.model.parameters()).is_cpu else time.perf_counter
         spent = 0.0
 

@@ -15,7 +15,7 @@ from steadyframe.baselines import ConvLSTM, SpatialTransformer
 from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.claims import Conclusions, exceeds, is_below, lookup
 from steadyframe.experiments.evaluation import angle_as_hue, picture_grid
-from steadyframe.experiments.experiment import TrainingTask
+from steadyframe.experiments.experiment import Experiment, Scale, TrainingTask
 from steadyframe.image.pixels import as_rgb, resized
 from steadyframe.image.tensors import to_batch
 from steadyframe.image.warp import rest_positions
@@ -43,12 +43,9 @@ _TURN_RAD, _PARTING_RAD = 0.8, 0.4
 
 
 @dataclass(frozen=True, kw_only=True)
-class GesturesScale:
-    steps: int
-    seeds: int
+class GesturesScale(Scale):
     side_px: int
     frames: int
-    batch: int
     takes: int
     """Generated videos of each class in each set."""
     rate: float = 1e-3
@@ -140,8 +137,8 @@ class Recognizer(nn.Module):
         return self.dense(clips[:, -1].flatten(1))
 
 
-class Gestures:
-    tuned_by = None
+class Gestures(Experiment):
+    scale: GesturesScale
 
     def __init__(self, scale: str, data: Path | None) -> None:
         self.scale, self._data = _SCALES[scale], data

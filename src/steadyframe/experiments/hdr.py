@@ -12,7 +12,7 @@ from steadyframe.experiments import regularization
 from steadyframe.experiments.claims import Conclusions
 from steadyframe.experiments.datasets import random_crop, read_image, split_images
 from steadyframe.experiments.evaluation import flicker_of, picture_grid, smoothness_of
-from steadyframe.experiments.experiment import TrainingTask
+from steadyframe.experiments.experiment import Experiment, TrainingTask
 from steadyframe.image.affine import drift
 from steadyframe.image.tensors import to_batch
 from steadyframe.image.warp import rest_positions
@@ -38,8 +38,8 @@ _SCALES = regularization.SCALES | {
 _SHAPES = 3
 
 
-class Hdr:
-    tuned_by = None
+class Hdr(Experiment):
+    scale: regularization.RegularizationScale
 
     def __init__(self, scale: str, data: Path | None) -> None:
         self.scale, self._data = _SCALES[scale], data

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from steadyframe.experiments.claims import Claim, Conclusions, exceeds, is_below, lookup, ratio_is
+from steadyframe.experiments.experiment import Scale
 from steadyframe.studies import protocol
 from steadyframe.studies.plot import trade_off
 from steadyframe.studies.summary import Row, Spread
@@ -20,12 +21,9 @@ _SHOWN: tuple[Arm, ...] = (protocol.CONTROLS[0], {"method": "transform-invarianc
 
 
 @dataclass(frozen=True, kw_only=True)
-class RegularizationScale:
-    steps: int
-    seeds: int
+class RegularizationScale(Scale):
     alphas: tuple[float, ...]
     crop_px: int
-    batch: int
     width: int
     test_frames: int
     test_clips: int

@@ -94,7 +94,7 @@ class DynamicSteerableConv2d(ConvGeometry):
     >>> torch.allclose(layer(x.rot90(1, (2, 3))), layer(x).rot90(1, (2, 3)), atol=1e-4)
     True
     >>> layer.estimate_pose(x).angle_rad.shape
-    torch.IntOrPair([2, 4, 20, 30])
+    torch.Size([2, 4, 20, 30])
     """
 
     atoms: Tensor

@@ -36,9 +36,9 @@ class FrameConv2d(ConvGeometry):
 
     >>> conv = FrameConv2d(3, 8, 3, padding=1, frame="gaussian")
     >>> conv(torch.rand(1, 3, 20, 30)).shape
-    torch.IntOrPair([1, 8, 20, 30])
+    torch.Size([1, 8, 20, 30])
     >>> conv.coefficients.shape, conv.weight.shape
-    (torch.IntOrPair([8, 3, 16]), torch.IntOrPair([8, 3, 3, 3]))
+    (torch.Size([8, 3, 16]), torch.Size([8, 3, 3, 3]))
     """
 
     atoms: Tensor

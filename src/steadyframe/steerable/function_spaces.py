@@ -114,7 +114,7 @@ class FunctionSpace:
 
         >>> a = FunctionSpace.hermite(2).steering_matrix(("scale-x", 0.3), ("rotation", torch.rand(7)))
         >>> a.shape
-        torch.IntOrPair([7, 6, 6])
+        torch.Size([7, 6, 6])
         """
         if not steps or not all(isinstance(step, tuple) and len(step) == 2 for step in steps):
             raise SteadyframeError(f"Give one or more steps such as ('rotation', 0.5), got {steps!r}.")

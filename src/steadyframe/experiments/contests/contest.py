@@ -5,7 +5,6 @@ import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import ClassVar
 
 import torch
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 
 from steadyframe.experiments.claims import Claim, Conclusions, exceeds, is_below, lookup
 from steadyframe.experiments.evaluation import picture_grid
-from steadyframe.experiments.experiment import TrainingTask, best_rates, how_tuned
+from steadyframe.experiments.experiment import Experiment, Scale, TrainingTask, best_rates, how_tuned
 from steadyframe.steerable import DynamicSteerableConv2d, Frame, FrameConv2d, Pose
 from steadyframe.studies.plot import dots
 from steadyframe.studies.summary import Row
@@ -93,13 +92,10 @@ def turned_by_quarters(batch: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ContestScale:
-    steps: int
+class ContestScale(Scale):
     seconds: float
-    seeds: int
     rates: tuple[float, ...]
     width: int
-    batch: int
     judged_images: int
 
 
@@ -110,7 +106,7 @@ class ContestScores:
     panels: Mapping[str, Sequence[Tensor]]
 
 
-class Contest(abc.ABC):
+class Contest(Experiment):
     """A subclass gives the network, loss and scores. Every entrant trains for equal steps, and for equal time."""
 
     title: ClassVar[str]
@@ -121,7 +117,6 @@ class Contest(abc.ABC):
     challengers: ClassVar[Mapping[str, Entrant]] = TURNING
 
     scale: ContestScale
-    files: Sequence[Path]
     material: str
 
     @abc.abstractmethod

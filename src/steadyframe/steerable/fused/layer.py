@@ -124,8 +124,8 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_y: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
-        tensors, saved = ctx.saved_tensors[: ctx.inputs], ctx.saved_tensors[ctx.inputs :]
-        needed = ctx.needs_input_grad[1:]
+        unpacked, needed = ctx.saved_tensors, ctx.needs_input_grad[1:]  # activation checkpointing allows one read
+        tensors, saved = unpacked[: ctx.inputs], unpacked[ctx.inputs :]
         if d_y is None:
             return (None,) * (1 + len(tensors))
         if not torch.is_grad_enabled() and can_fuse([d_y]):

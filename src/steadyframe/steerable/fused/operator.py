@@ -135,44 +135,35 @@ class FusedOperator:
         vectors, softness, of_pose = self.pose.forward(responses, projections, rms, weights.pose)
         lengths = [soft_length(vector, softness**2) for vector in vectors]
         directions = list(map(divided, vectors, lengths))
-        total, phasors, turned = mixed[0] + weights.bias, self._phasors(directions), list(map(as_complex, mixed[1:]))
-        for phasor, values in zip(phasors, turned, strict=True):
+        total, phasors, oriented = mixed[0] + weights.bias, self._phasors(directions), list(map(as_complex, mixed[1:]))
+        for phasor, values in zip(phasors, oriented, strict=True):
             total.addcmul_(phasor.real, values.real).addcmul_(phasor.imag, values.imag)
         if not save:
             return total, []
-        return total, [
-            rms,
-            *responses,
-            *itertools.chain(*directions, *_vector_derivatives(turned, phasors, lengths)),
-            *of_pose,
-        ]
+        derivatives = _vector_derivatives(oriented, phasors, lengths)
+        return total, [rms, *responses, *itertools.chain(*directions, *derivatives), *of_pose]
 
     def _backward_chunk(
         self, d_y: Tensor, saved: Iterator[Tensor], weights: FusedWeights, for_input: bool
     ) -> tuple[list[Tensor], list[Tensor]]:
         """The gradients of the responses, if asked for, and of the weights."""
         d_total, rms, responses = self.layout.from_images(d_y), next(saved), [next(saved) for _ in weights.matrices]
-        directions, derivatives = (
-            [ComplexMap(next(saved), next(saved)) for _ in range(self.pose.vectors)] for _ in range(2)
-        )
-        of_pose = self.pose.backward(
-            [each.scaled(d_total) for each in derivatives], [*saved], responses, rms, weights.pose
-        )
+        directions = [ComplexMap(next(saved), next(saved)) for _ in range(self.pose.vectors)]
+        d_vectors = [ComplexMap(next(saved), next(saved)).scaled(d_total) for _ in range(self.pose.vectors)]
+        of_pose = self.pose.backward(d_vectors, [*saved], responses, rms, weights.pose)
         # Scaling the responses and their RMS together changes no pose, so the RMS's gradient is minus the gain's.
         d_rms_factor = of_pose.d_gain * (-self.relative / self.bank.channels) / rms**2
 
         d_matrices, d_responses, phasors = [], [], self._phasors(directions)
         for m, matrix in enumerate(weights.matrices):
-            d_product = self.layout.join(
-                [*(phasors[m - 1].scaled(d_total) if m else [d_total]), *of_pose.projections[m]]
-            )
+            d_mixed = phasors[m - 1].scaled(d_total) if m else [d_total]
+            d_product = self.layout.join([*d_mixed, *of_pose.projections[m]])
             d_matrices.append(self.layout.matrix_gradient(d_product, responses[m]))
             if for_input:
                 d_responses.append(self.layout.mix(d_product, matrix.mT))
                 self.bank.without_centre(d_responses)[m].addcmul_(self.bank.without_centre(responses)[m], d_rms_factor)
-                for part, addend in zip(
-                    d_responses[m].split(self.bank.channels, -1), of_pose.responses[m], strict=False
-                ):
+                parts = d_responses[m].split(self.bank.channels, -1)
+                for part, addend in zip(parts, of_pose.responses[m], strict=False):
                     part += addend
         return d_responses, [d_total.sum(1, keepdim=True), *d_matrices, *of_pose.weights]
 
@@ -188,11 +179,13 @@ class FusedOperator:
         return FusedWeights(bias, rest[: len(self.bank.atoms)], rest[len(self.bank.atoms) :])
 
 
-def _vector_derivatives(turned: list[ComplexMap], phasors: list[ComplexMap], lengths: Maps) -> list[ComplexMap]:
-    """The derivatives of y with respect to the predicted vectors. It overwrites `turned`."""
+def _vector_derivatives(oriented: list[ComplexMap], phasors: list[ComplexMap], lengths: Maps) -> list[ComplexMap]:
+    """The derivatives of y with respect to the predicted vectors. It overwrites `oriented`."""
     for m in range(len(lengths) + 1, len(phasors) + 1):
-        times(phasors[m - 2], ComplexMap(*(part.mul_(m) for part in turned[m - 1])), conjugate=True, add_to=turned[0])
-    return list(map(direction_gradient_, turned, phasors, lengths))
+        times(
+            phasors[m - 2], ComplexMap(*(part.mul_(m) for part in oriented[m - 1])), conjugate=True, add_to=oriented[0]
+        )
+    return list(map(direction_gradient_, oriented, phasors, lengths))
 
 
 def _chunks(x: Tensor, y: Tensor) -> list[slice]:

@@ -122,8 +122,8 @@ def _invariant_gradients(d_invariants: Tensor, invariants: Tensor, responses: Ma
     along, z2 = divided(as_complex(responses[1]), length1), as_complex(responses[2])
     weighted = along.scaled(d_cross)
     d_z2 = add_scaled_(times(along, weighted), z2, d_length2.div_(length2))
-    d_way = times(ComplexMap(*(part.mul_(2) for part in weighted)), z2, conjugate=True)
-    return [[d_mean, d_laplacian], add_scaled_(direction_gradient_(d_way, along, length1), along, d_length1), d_z2]
+    d_along = times(ComplexMap(*(part.mul_(2) for part in weighted)), z2, conjugate=True)
+    return [[d_mean, d_laplacian], add_scaled_(direction_gradient_(d_along, along, length1), along, d_length1), d_z2]
 
 
 def _vector_gradients(
