@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import steadyframe as sf
-from steadyframe.filter.keys import find_looks
+from steadyframe.filter.keyframes import find_looks
 from steadyframe.kinds.picture import Picture
 from tests.filtering import filtered, in_levels, noise, pumping, toned
 from tests.footage import as_tensor, panning

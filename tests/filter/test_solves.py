@@ -4,10 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
-from steadyframe.filter.chain import Belief, Spring, solve
-from steadyframe.filter.fine import Averaging, Stop, average
-from steadyframe.filter.motion import Route
-from steadyframe.filter.scene import Step
+from steadyframe.filter.coupling import Coupling, ToneEstimate, solve
+from steadyframe.filter.fine import Averaging, FineFrame, average
+from steadyframe.filter.motion import Route, Step
 
 COUNT, SIDE = 9, 40
 
@@ -43,13 +42,13 @@ def test_the_broad_solve_in_one_piece_and_in_two(speed, key):
     if key:
         weights *= 1e-9
         weights[key] = 1e6
-    wanted = list(map(Belief, values, weights))
-    springs = [None, *(Spring(*pair, flows(speed)) for pair in zip(shifts[1:], stiffness[1:], strict=True))]
+    wanted = list(map(ToneEstimate, values, weights))
+    couplings = [None, *(Coupling(*pair, flows(speed)) for pair in zip(shifts[1:], stiffness[1:], strict=True))]
     paths = (on_path(clip, speed) for clip in (values, weights, shifts, stiffness))
     expected = direct(next(paths), next(paths), next(paths)[1:], next(paths)[1:])
 
-    whole, pasts = solve(wanted, springs, None)
-    rest, _ = solve(wanted[4:], springs[4:], pasts[3])
+    whole, pasts = solve(wanted, couplings, None)
+    rest, _ = solve(wanted[4:], couplings[4:], pasts[3])
     np.testing.assert_allclose(on_path(whole, speed), expected, atol=1e-4)
     np.testing.assert_allclose(on_path(whole[:4] + rest, speed), expected, atol=1e-4)
 
@@ -60,11 +59,11 @@ def test_the_fine_solve_in_one_piece_and_in_two(speed, channels):
     frames, trust = fields(channels, 0, 1), np.ones((SIDE, SIDE, 1), np.float32)
     step = Step(*(Route(flow, trust) for flow in flows(speed)), *[None] * 5)
     source = np.zeros((SIDE, SIDE, 3), np.uint8)
-    stops = [Stop(frame.copy, source, step if time else None) for time, frame in enumerate(frames)]
+    inputs = [FineFrame(frame.copy, source, step if time else None) for time, frame in enumerate(frames)]
     how = Averaging(7 * trust, 0.1, cv2.INTER_CUBIC)
     expected = direct(on_path(frames, speed), np.ones(COUNT), np.zeros(COUNT - 1), np.full(COUNT - 1, 7))
 
-    first = list(average(stops, 4, how, None))
-    rest = list(average(stops[4:], COUNT - 4, how, (first[-1], source)))
-    np.testing.assert_allclose(on_path(average(stops, COUNT, how, None), speed), expected, atol=1e-4)
+    first = list(average(inputs, 4, how, None))
+    rest = list(average(inputs[4:], COUNT - 4, how, (first[-1], source)))
+    np.testing.assert_allclose(on_path(average(inputs, COUNT, how, None), speed), expected, atol=1e-4)
     np.testing.assert_allclose(on_path(first + rest, speed), expected, atol=1e-4)

@@ -1,1 +1,1 @@
-"""Frames pushed in, steady frames out. `deflicker.py` is the way in, and `shot.py` runs the two stages."""
+"""Frames pushed in, steady frames out. `deflicker.py` is the way in, and `shot.py` picks a filter for each part."""

@@ -5,12 +5,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from steadyframe.errors import SteadyframeError, option, require
-from steadyframe.filter.holding import ITS_OWN
-from steadyframe.filter.keys import check_keyable
-from steadyframe.filter.scene import Track, scene_of, step_between
-from steadyframe.filter.schedule import Schedule
+from steadyframe.filter.keyframes import ITS_OWN, check_keyable
+from steadyframe.filter.motion import Track, scene_of, step_between
 from steadyframe.filter.shot import Shot
-from steadyframe.filter.strength import DEFAULT_LOOKAHEAD, DEFAULT_SMOOTH, MOST_LOOKAHEAD, check_smooth, strength_of
+from steadyframe.filter.strength import (
+    DEFAULT_LOOKAHEAD,
+    DEFAULT_SMOOTH,
+    MOST_LOOKAHEAD,
+    Schedule,
+    check_smooth,
+    strength_of,
+)
 from steadyframe.image.arrays import Form, as_floats, check_input_range, read_input, top_code
 from steadyframe.image.pixels import Pixels, is_finite
 from steadyframe.kinds.detect import KINDS, check_kind, detect_kind

@@ -3,22 +3,111 @@
     sum |o(t) - p(t)|^2 + stiffness(t) |o(t) - o(t-1)|^2
 
 for the frames p, by Thomas's algorithm: a pass back in time gathers the future, and one forward gives the result.
+The stiffness comes from the fine flicker found in a sample of the full frame's pixels.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from steadyframe.filter.maths import blend_into, energy, half_at, size_of
-from steadyframe.filter.motion import Route
-from steadyframe.filter.packing import Packed, pack
-from steadyframe.filter.scene import Bytes, Step
-from steadyframe.image.flow import pull
-from steadyframe.image.pixels import Pixels, extremes, resized
+from steadyframe.filter.maths import Matrix, Packed, blend_into, energy, half_at, mixed, pack, size_of
+from steadyframe.filter.motion import Bytes, Route, Step
+from steadyframe.filter.strength import Schedule
+from steadyframe.filter.tone_change import ToneFlicker
+from steadyframe.image.flow import pixel_grid, pull
+from steadyframe.image.pixels import Pixels, blurred, extremes, in_fours, resized
+
+_POOLED = 3
+_SIGNIFICANT = 2.0
+_STIFFNESS_AT_EQUAL_CHANGE = 2.0
+_MOST_STIFFNESS = (4.0, 30.0)
+"""For noise on top of real detail, and for a texture that the model draws."""
+_INVENTED = (0.1, 0.3)
+_LEAST_STIFFNESS = 0.3
+_LEAST_CHANGE = 1e-4
+_TOLERATED_FLICKERS = 4.0
+_MOST_TOLERANCE = 0.16
 
 _CODES = np.arange(256, dtype=np.float32) / 255
+
+_KEPT = 1.02
+"""A little over the whole, since the next octave fades too and is given less back."""
+_MOST_GAIN = 0.4
+_RATE = 0.25
+_SAMPLED_PIXELS = 150_000
+_BAND_ROWS = 24
+
+
+class Grain(NamedTuple):
+    """The fine flicker of one step. The maps are coarse mean squares, in the output's units."""
+
+    unexplained: Pixels
+    """The output's change that is neither the source's doing nor a change of tone."""
+    inherited: Pixels
+    """The source's own change. It holds the flow's errors, which would otherwise pass for flicker."""
+    variance: float
+    source_variance: float
+    slope: Matrix
+    invented: float
+
+
+class FineSettings(NamedTuple):
+    """How much averaging the fine flicker of a few steps calls for."""
+
+    stiffness: Pixels
+    flicker: float
+    tolerance: float
+    """No change in the source that would show above the flicker may be averaged away."""
+    slope: Matrix
+    stylized: float
+    """1 for a model that draws its own picture, whose texture is its look. 0 for one that passes the source through."""
+
+
+def find_grain(outputs: tuple[Pixels, Pixels], sources: tuple[Bytes, Bytes], step: Step, flicker: ToneFlicker) -> Grain:
+    assert flicker.response
+    (_, slope, invented), flow = flicker.response, step.grid_flows[0]
+    (before, after), (source_before, source_after) = _sampled(*outputs, flow), _sampled(*sources, flow)
+    source_change = (source_after - source_before) / 255
+    gain, offset = np.split(flicker.whole.tone + flicker.regional.tone, 2, axis=2)
+    change = after - before - mixed(source_change, slope) - gain * (after + before) / 2 - offset
+
+    inherited = energy(source_change) * np.float32(flicker.picture_variance / step.variance)
+    weighted = step.agreement * np.dstack([energy(change), inherited, np.ones_like(inherited)])
+    totals = blurred(resized(weighted, (max(1, flow.shape[1] // _POOLED), max(1, flow.shape[0] // _POOLED))), 1.5)
+    means = totals[..., :2] / (totals[..., 2:] + 1e-3)
+    return Grain(means[..., :1], means[..., 1:], flicker.picture_variance, step.variance, slope, invented)
+
+
+def fine_settings(grains: Sequence[Grain]) -> FineSettings | None:
+    """None where there is too little fine flicker to be weight the work."""
+    mean = Grain(*(np.mean(values, axis=0) for values in zip(*grains, strict=True)))
+    excess, stylized = (
+        (mean.unexplained - _SIGNIFICANT * mean.inherited).clip(0),
+        np.interp(mean.invented, _INVENTED, (0, 1)),
+    )
+    stiffness = _STIFFNESS_AT_EQUAL_CHANGE * excess / (mean.inherited + _LEAST_CHANGE * float(mean.variance))
+    if np.quantile(stiffness, 0.97) < _LEAST_STIFFNESS:
+        return None
+    most, flicker = float(np.interp(stylized, (0, 1), _MOST_STIFFNESS)), float(excess.mean()) ** 0.5
+    tolerance = min(_TOLERATED_FLICKERS * flicker * float(mean.source_variance / mean.variance) ** 0.5, _MOST_TOLERANCE)
+    return FineSettings(stiffness.clip(0, most), flicker, tolerance, mean.slope, float(stylized))
+
+
+def _sampled(earlier: Pixels | Bytes, later: Pixels | Bytes, flow: Pixels) -> tuple[Pixels, Pixels]:
+    """One pixel of the later frame for each of the flow's, and where it was."""
+    stretch = np.divide(size_of(later), size_of(flow)).astype(np.float32)
+    here = np.floor((pixel_grid(*flow.shape[:2]) + 0.5) * stretch)
+
+    def at(frame: Any, places: Pixels, interpolation: int) -> Pixels:
+        def sampled(some: Pixels) -> Pixels:
+            return np.asarray(cv2.remap(some, places, None, interpolation, borderMode=cv2.BORDER_REPLICATE), np.float32)
+
+        return in_fours(sampled, frame)
+
+    return at(earlier, here + flow * stretch, cv2.INTER_CUBIC), at(later, here, cv2.INTER_NEAREST)
 
 
 class Averaging(NamedTuple):
@@ -28,11 +117,11 @@ class Averaging(NamedTuple):
     """The mismatch in the source at which a pixel is half trusted."""
     interpolation: int
     edge: float | None = None
-    """The same for the planes themselves, where a large difference is an edge that the flow has missed."""
+    """The mismatch in the planes at which a pixel is half trusted: a larger one is an edge that the flow missed."""
 
 
-class Stop(NamedTuple):
-    """A frame on the way."""
+class FineFrame(NamedTuple):
+    """A frame that is to be averaged."""
 
     planes: Callable[[], Pixels]
     """Makes a fresh array, so that only those in use take memory."""
@@ -43,49 +132,57 @@ class Stop(NamedTuple):
 class _Carried(NamedTuple):
     planes: Pixels
     source: Bytes
-    worth: Pixels | None = None
+    weight: Pixels | None = None
     """In frames, at the guide's size. None for a result, which is final."""
 
 
-def average(stops: Sequence[Stop], done: int, how: Averaging, before: tuple[Pixels, Bytes] | None) -> Iterator[Pixels]:
+def fine_stiffness(usual: Pixels, schedule: Schedule) -> Pixels:
+    """Less with no lookahead, where a frame would be outweighed by the past, and lag."""
+    stiffness = usual * np.float32(schedule.strength)
+    return stiffness if schedule.lookahead else np.asarray(np.sqrt(stiffness + 0.25) - 0.5, np.float32)
+
+
+def average(
+    inputs: Sequence[FineFrame], done: int, how: Averaging, before: tuple[Pixels, Bytes] | None
+) -> Iterator[Pixels]:
     """The first `done` results. `before` is the last one so far, with its source."""
-    ways = [(stop.source, stop.step.back if stop.step else None) for stop in stops[:done]]
-    waiting, futures = list(stops), list[tuple[Packed, Pixels]]()
+    ways = [(frame.source, frame.step.back if frame.step else None) for frame in inputs[:done]]
+    waiting, futures = list(inputs), list[tuple[Packed, Pixels]]()
     future, route, past = None, None, before and _Carried(*before)
-    del stops, before  # each frame is let go as soon as it has been used
+    del inputs, before  # each frame is let go as soon as it has been used
     while waiting:
-        stop = waiting.pop()
-        planes, worth = _joined(stop.planes(), np.ones_like(how.stiffness), stop.source, future, route, how)
-        future, route = _Carried(planes, stop.source, worth), stop.step.ahead if stop.step else None
+        frame = waiting.pop()
+        planes, weight = _joined(frame.planes(), np.ones_like(how.stiffness), frame.source, future, route, how)
+        future, route = _Carried(planes, frame.source, weight), frame.step.ahead if frame.step else None
         if 0 < len(waiting) < done:
-            futures.append((pack(planes, *extremes(planes)), worth))
+            futures.append((pack(planes, *extremes(planes)), weight))
 
     del future
     for index, (source, route) in enumerate(ways):
         if index:
-            packed, worth = futures.pop()
+            packed, weight = futures.pop()
             planes = packed.unpacked()
-        planes, _ = _joined(planes, worth, source, past, route, how)
+        planes, _ = _joined(planes, weight, source, past, route, how)
         past = _Carried(planes, source)
         yield planes
 
 
 def _joined(
-    own: Pixels, worth: Pixels, source: Bytes, other: _Carried | None, route: Route | None, how: Averaging
+    own: Pixels, weight: Pixels, source: Bytes, other: _Carried | None, route: Route | None, how: Averaging
 ) -> tuple[Pixels, Pixels]:
-    """A frame's belief and its neighbour's as one, and what that is worth."""
+    """The weighted mean of a frame's estimate and its neighbour's, and the weight of that mean."""
     if other is None or route is None:
-        return own, worth
+        return own, weight
     moved = pull(other.planes, route.flow, how.interpolation)
     gate = resized(_agreement(source, other.source, route.flow, how.tolerance), size_of(own))
     if how.edge:
         gate = gate * half_at(np.square(energy(moved - own)), how.edge**4)
-    spring: Pixels = how.stiffness * route.trust * resized(gate, size_of(worth))
-    if other.worth is not None:
-        arriving = pull(other.worth, route.flow, cv2.INTER_LINEAR)
-        spring = spring * arriving / (spring + arriving)
-    gate *= resized(np.divide(spring, spring + worth, dtype=np.float32), size_of(own))
-    return blend_into(moved, own, gate), worth + spring
+    coupling: Pixels = how.stiffness * route.trust * resized(gate, size_of(weight))
+    if other.weight is not None:
+        arriving = pull(other.weight, route.flow, cv2.INTER_LINEAR)
+        coupling = coupling * arriving / (coupling + arriving)
+    gate *= resized(np.divide(coupling, coupling + weight, dtype=np.float32), size_of(own))
+    return blend_into(moved, own, gate), weight + coupling
 
 
 def _agreement(source: Bytes, other: Bytes, flow: Pixels, tolerance: float) -> Pixels:
@@ -96,3 +193,31 @@ def _agreement(source: Bytes, other: Bytes, flow: Pixels, tolerance: float) -> P
     mismatch = cv2.max(*(cv2.cvtColor(difference, order) for order in (cv2.COLOR_RGBA2GRAY, cv2.COLOR_BGRA2GRAY)))
     table = np.exp2(-np.minimum((_CODES / tolerance) ** 4, 30))
     return np.asarray(cv2.LUT(cv2.GaussianBlur(mismatch, (3, 3), 0), table), np.float32)[..., None]
+
+
+@dataclass
+class ContrastRestorer:
+    """Gives back the fine contrast that averaging takes from a texture that is drawn anew in every frame."""
+
+    _gain: float | None = None
+
+    def restored(self, averaged: Pixels, contrast: float, share: float) -> Pixels:
+        """`contrast` is the frame's from before, and `share` how much of the loss to make up."""
+        lost = min(max(_KEPT * contrast / fine_contrast(averaged) - 1, 0), _MOST_GAIN) * share
+        # The gain moves slowly, or it would flicker itself.
+        gain = self._gain = lost if self._gain is None else self._gain + _RATE * (lost - self._gain)
+        if gain < 0.01:
+            return averaged
+        soft = _softened(averaged)
+        return np.atleast_3d(np.asarray(cv2.addWeighted(averaged, 1 + gain, soft, -gain, 0, dst=soft)))
+
+
+def fine_contrast(pixels: Pixels) -> float:
+    """On bands of rows spread over the frame, which are enough."""
+    stride = _BAND_ROWS * max(1, pixels.shape[0] * pixels.shape[1] // _SAMPLED_PIXELS)
+    bands = (pixels[top : top + _BAND_ROWS] for top in range(0, len(pixels), stride))
+    return sum(cv2.norm(band, _softened(band), cv2.NORM_L2SQR) for band in bands) ** 0.5 + 1e-6
+
+
+def _softened(pixels: Pixels) -> Pixels:
+    return np.atleast_3d(np.asarray(cv2.GaussianBlur(pixels, (5, 5), 1.2, borderType=cv2.BORDER_REPLICATE)))

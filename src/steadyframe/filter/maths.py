@@ -1,4 +1,6 @@
-"""Arithmetic across channels. NumPy is several times slower than OpenCV along so short an axis."""
+"""Arithmetic on frames, through OpenCV: NumPy is several times slower along an axis as short as the channels."""
+
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -52,3 +54,25 @@ def blend_into(other: Pixels, own: Pixels, share: Pixels) -> Pixels:
 
 def size_of(pixels: NDArray[np.generic]) -> tuple[int, int]:
     return pixels.shape[1], pixels.shape[0]
+
+
+class Packed(NamedTuple):
+    codes: NDArray[np.uint16] | Pixels
+    step: float
+    zero: float
+
+    def unpacked(self) -> Pixels:
+        """A fresh array."""
+        return _scaled(self.codes, self.step, self.zero, cv2.CV_32F)
+
+
+def pack(pixels: Pixels, low: float, high: float) -> Packed:
+    zero = min(low, 0)
+    step = (max(high, 1) - zero) / 65535
+    return Packed(_scaled(pixels, 1 / step, -zero / step, cv2.CV_16U), step, zero)
+
+
+def _scaled(values: NDArray[np.uint16] | Pixels, gain: float, offset: float, depth: int) -> Pixels:
+    rows = values.reshape(len(values), -1)
+    scaled: Any = cv2.addWeighted(rows, gain, rows, 0, offset, dtype=depth)
+    return scaled.reshape(values.shape)

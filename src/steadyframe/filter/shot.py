@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
-from steadyframe.filter.holding import Holder
-from steadyframe.filter.scene import Scene, Step
-from steadyframe.filter.schedule import Schedule
-from steadyframe.filter.tones import Tones
-from steadyframe.filter.votes import Votes
+from steadyframe.filter.keyframes import KeyFollower
+from steadyframe.filter.motion import Scene, Step
+from steadyframe.filter.strength import Schedule
+from steadyframe.filter.tones import ToneFilter
+from steadyframe.filter.votes import VoteFilter
 from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.planes import Nature, Planes
 
 
 class Shot:
     def __init__(self, natures: Sequence[Nature], schedule: Schedule, start: int, *, has_source: bool) -> None:
-        self._tracks = [
-            Votes(schedule) if nature is Nature.VOTES else Tones(nature, schedule, has_source=has_source)
+        self._filters = [
+            VoteFilter(schedule) if nature is Nature.VOTES else ToneFilter(nature, schedule, has_source=has_source)
             for nature in natures
         ]
-        self._holder = Holder()
+        self._keys = KeyFollower()
         self._size, self._next, self._end = schedule.block, start, start
         self._blocks: list[Iterator[Planes]] = []
         self._block_end = start
@@ -27,9 +27,9 @@ class Shot:
         return self._end - self._next
 
     def add(self, parts: Sequence[Planes], scene: Scene, step: Step | None, look: Pixels | None) -> None:
-        held = parts[0]._replace(values=self._holder.held(parts[0], scene, step, self._end, look))
-        for track, planes in zip(self._tracks, [held, *parts[1:]], strict=True):
-            track.add(planes, scene, step)
+        held = parts[0]._replace(values=self._keys.held(parts[0], scene, step, self._end, look))
+        for one, planes in zip(self._filters, [held, *parts[1:]], strict=True):
+            one.add(planes, scene, step)
         self._end += 1
 
     def take(self) -> list[Planes]:
@@ -37,7 +37,7 @@ class Shot:
         if self._next == self._block_end:
             self._block_end = min(self._end, (self._next // self._size + 1) * self._size)
             self._blocks = [
-                track.take(self._block_end - self._next, keyed=self._holder.is_holding) for track in self._tracks
+                one.take(self._block_end - self._next, keyed=self._keys.is_holding) for one in self._filters
             ]
         self._next += 1
         return [next(block) for block in self._blocks]

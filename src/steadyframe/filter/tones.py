@@ -8,27 +8,34 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from steadyframe.filter.broad import Broad, Link, correct
-from steadyframe.filter.detail import Detail, fine_contrast
-from steadyframe.filter.fine import Averaging, Stop, average
-from steadyframe.filter.flicker import find_flicker
-from steadyframe.filter.grain import Grain, Need, find_grain, need_of
-from steadyframe.filter.maths import mixed, size_of
-from steadyframe.filter.packing import Packed, pack
-from steadyframe.filter.response import Evidence
-from steadyframe.filter.scene import Bytes, Scene, Step
-from steadyframe.filter.schedule import Schedule
+from steadyframe.filter.broad import BroadStage, Link, correct
+from steadyframe.filter.fine import (
+    Averaging,
+    ContrastRestorer,
+    FineFrame,
+    FineSettings,
+    Grain,
+    average,
+    find_grain,
+    fine_contrast,
+    fine_settings,
+    fine_stiffness,
+)
+from steadyframe.filter.maths import Packed, mixed, pack, size_of
+from steadyframe.filter.motion import Bytes, Scene, Step
+from steadyframe.filter.strength import Schedule
+from steadyframe.filter.tone_change import ResponseSums, find_flicker
 from steadyframe.image.pixels import Pixels, extremes, resized
 from steadyframe.kinds.planes import Nature, Planes
 
 _EDGE_IN_FLICKERS = 3.0
 _RECENT_GRAINS = 4
 _UNDER_A_KEY = 0.02
-"""The broad stage then only hides the steps between looks. Any more would pull the key toward its neighbours."""
+"""The broad stage's strength in a shot with a key frame. More would pull the key toward its neighbours."""
 
 
 @dataclass
-class _Waiting:
+class _ToneFrame:
     planes: Packed
     source: Bytes | None
     link: Link | None = None
@@ -42,24 +49,24 @@ class _Waiting:
         return planes
 
 
-class Tones:
-    """For one shot."""
+class ToneFilter:
+    """Filters one shot."""
 
     def __init__(self, nature: Nature, schedule: Schedule, *, has_source: bool) -> None:
         self._nature, self._schedule = nature, schedule
-        self._broad, self._detail = Broad(has_source), Detail()
-        self._known = Evidence() if has_source else None
-        self._waiting: list[_Waiting] = []
+        self._broad, self._detail = BroadStage(has_source), ContrastRestorer()
+        self._known = ResponseSums() if has_source else None
+        self._waiting: list[_ToneFrame] = []
         self._grains: deque[Grain] = deque(maxlen=_RECENT_GRAINS)
         self._extremes: deque[tuple[float, float]] = deque(maxlen=schedule.reach)
-        self._newest: tuple[_Waiting, Pixels] | None = None
+        self._newest: tuple[_ToneFrame, Pixels] | None = None
         self._last: tuple[Pixels, Bytes] | None = None
 
     def add(self, planes: Planes, scene: Scene, step: Step | None) -> None:
         values, small = planes.values, resized(planes.values, size_of(scene.guide)).copy()
         self._extremes.append(span := extremes(values))
         # Depth keeps every digit. Having one channel, it is small as it is.
-        frame = _Waiting(
+        frame = _ToneFrame(
             pack(values, *span) if self._nature is Nature.TEXTURE else Packed(values.copy(), 1, 0), scene.full
         )
         if self._newest and step:
@@ -92,28 +99,32 @@ class Tones:
         frames, self._waiting = self._waiting[: count + self._schedule.fine_lookahead], self._waiting[count:]
         grains = [*self._grains, *(frame.grain for frame in frames if frame.grain)]
         self._grains.extend(frame.grain for frame in frames[:count] if frame.grain)
-        if grains and self._newest and (need := need_of(grains)):
-            stiffness = resized(self._schedule.fine_stiffness(need.stiffness), size_of(self._newest[1]))
-            edge = _EDGE_IN_FLICKERS * need.flicker if self._nature is Nature.VALUES else None
-            return self._averaged(frames, count, need, Averaging(stiffness, need.tolerance, cv2.INTER_CUBIC, edge))
-        self._last, self._detail = None, Detail()
+        if grains and self._newest and (settings := fine_settings(grains)):
+            stiffness = resized(fine_stiffness(settings.stiffness, self._schedule), size_of(self._newest[1]))
+            edge = _EDGE_IN_FLICKERS * settings.flicker if self._nature is Nature.VALUES else None
+            return self._averaged(
+                frames, count, settings, Averaging(stiffness, settings.tolerance, cv2.INTER_CUBIC, edge)
+            )
+        self._last, self._detail = None, ContrastRestorer()
         return (frames.pop(0).corrected() for _ in range(count))
 
-    def _averaged(self, frames: list[_Waiting], count: int, need: Need, how: Averaging) -> Iterator[Pixels]:
+    def _averaged(
+        self, frames: list[_ToneFrame], count: int, settings: FineSettings, how: Averaging
+    ) -> Iterator[Pixels]:
         """Only what the source does not explain is averaged, so the source's own detail and changes stay."""
         size, contrasts = size_of(frames[0].planes.codes), deque[float]()
 
         def explained(source: Bytes) -> Pixels:
-            return resized(mixed(source.astype(np.float32), need.slope / 255), size)
+            return resized(mixed(source.astype(np.float32), settings.slope / 255), size)
 
-        def unexplained(frame: _Waiting, source: Bytes) -> Pixels:
+        def unexplained(frame: _ToneFrame, source: Bytes) -> Pixels:
             planes = frame.corrected()
             contrasts.appendleft(fine_contrast(planes))  # the frames are asked for last first
             planes -= explained(source)
             return planes
 
-        stops = [
-            Stop(
+        inputs = [
+            FineFrame(
                 functools.partial(unexplained, frame, frame.source),
                 frame.source,
                 frame.link.step if frame.link else None,
@@ -121,10 +132,13 @@ class Tones:
             for frame in frames
             if frame.source is not None
         ]
-        sources, share = [stop.source for stop in stops[:count]], need.stylized * (self._nature is Nature.TEXTURE)
-        results = average(stops, count, how, self._last and (self._last[0] - explained(self._last[1]), self._last[1]))
+        sources, share = (
+            [frame.source for frame in inputs[:count]],
+            settings.stylized * (self._nature is Nature.TEXTURE),
+        )
+        results = average(inputs, count, how, self._last and (self._last[0] - explained(self._last[1]), self._last[1]))
         self._last = None
-        del frames, stops  # `average` lets go of each frame that it has read
+        del frames, inputs  # `average` lets go of each frame that it has read
         for source, rest in zip(sources, results, strict=True):
             planes = explained(source)
             planes += rest

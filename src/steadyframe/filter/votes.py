@@ -7,10 +7,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from steadyframe.filter.fine import Averaging, Stop, average
-from steadyframe.filter.packing import Packed, pack
-from steadyframe.filter.scene import Bytes, Scene, Step
-from steadyframe.filter.schedule import Schedule
+from steadyframe.filter.fine import Averaging, FineFrame, average, fine_stiffness
+from steadyframe.filter.maths import Packed, pack
+from steadyframe.filter.motion import Bytes, Scene, Step
+from steadyframe.filter.strength import Schedule
 from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.planes import Nature, Planes
 
@@ -21,25 +21,25 @@ _BACKED = 8.0
 _FORGOTTEN = 0.01
 
 
-class _Waiting(NamedTuple):
+class _VoteFrame(NamedTuple):
     votes: Packed
     labels: tuple[int, ...]
     source: Bytes
     step: Step | None
 
 
-class Votes:
-    """For one shot. The work grows with the labels that are in view, not with those that the model knows."""
+class VoteFilter:
+    """Filters one shot. The work grows with the labels that are in view, not with those that the model knows."""
 
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
-        self._waiting: list[_Waiting] = []
+        self._waiting: list[_VoteFrame] = []
         self._last: tuple[Planes, Bytes] | None = None
         self._guide_shape = (1, 1)
 
     def add(self, planes: Planes, scene: Scene, step: Step | None) -> None:
         source = cv2.convertScaleAbs(scene.guide, alpha=255) if scene.full is None else scene.full
-        self._waiting.append(_Waiting(pack(planes.values, 0, 1), planes.labels, np.asarray(source, np.uint8), step))
+        self._waiting.append(_VoteFrame(pack(planes.values, 0, 1), planes.labels, np.asarray(source, np.uint8), step))
         self._guide_shape = scene.guide.shape[:2]
 
     def take(self, count: int, *, keyed: bool) -> Iterator[Planes]:
@@ -47,13 +47,13 @@ class Votes:
         in_view = {label for frame in frames for label in frame.labels}
         labels = tuple(sorted(in_view | (_remembered(self._last[0]) if self._last else set())))
 
-        def votes(frame: _Waiting) -> Pixels:
+        def votes(frame: _VoteFrame) -> Pixels:
             return _for_labels(frame.votes.unpacked(), frame.labels, labels)
 
-        stops = [Stop(functools.partial(votes, frame), frame.source, frame.step) for frame in frames]
-        stiffness = self._schedule.fine_stiffness(np.full((*self._guide_shape, 1), _STIFFNESS, np.float32))
+        inputs = [FineFrame(functools.partial(votes, frame), frame.source, frame.step) for frame in frames]
+        stiffness = fine_stiffness(np.full((*self._guide_shape, 1), _STIFFNESS, np.float32), self._schedule)
         before = self._last and (_for_labels(self._last[0].values, self._last[0].labels, labels), self._last[1])
-        results = average(stops, count, Averaging(stiffness, _TOLERANCE, cv2.INTER_LINEAR), before)
+        results = average(inputs, count, Averaging(stiffness, _TOLERANCE, cv2.INTER_LINEAR), before)
         for frame, values in zip(frames, results, strict=False):
             self._last = Planes(values, Nature.VOTES, labels), frame.source
             yield self._last[0] if labels else Planes(_kept_sure(values, frame.votes.unpacked()), Nature.VOTES)

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from steadyframe.filter.scene import Scene
+from steadyframe.filter.motion import Scene
 from steadyframe.image.flow import guide_of
 from steadyframe.image.pixels import Pixels, as_rgb, resized, shrunk
 from steadyframe.kinds.kind import Layers

@@ -12,8 +12,8 @@ import numpy as np
 
 from steadyframe.errors import SteadyframeError, option, require
 from steadyframe.filter.deflicker import Filter
-from steadyframe.filter.keys import find_looks
-from steadyframe.filter.scene import Track
+from steadyframe.filter.keyframes import find_looks
+from steadyframe.filter.motion import Track
 from steadyframe.image.pixels import Pixels, is_finite, resized
 from steadyframe.kinds.kind import Kind
 from steadyframe.media.clip import ClipFrame, Source

@@ -1,4 +1,4 @@
-"""The springs for a clip with no source, whose real changes have to be told from flicker by their course in time.
+"""The couplings for a clip with no source, whose real changes have to be told from flicker by their course in time.
 
 Flicker goes to and fro. A running median has none of it, and follows a fade or a lamp exactly.
 """
@@ -7,49 +7,48 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steadyframe.filter.chain import Spring
-from steadyframe.filter.flicker import Shift
+from steadyframe.filter.coupling import REACH, Coupling, coupled
 from steadyframe.filter.maths import half_at, size_of
-from steadyframe.filter.springs import REACH, tied
+from steadyframe.filter.tone_change import ToneChange
 from steadyframe.image.pixels import Pixels, resized
 
 _MOST_STIFFNESS = 60.0
 _SWING_BY_CHANCE = 2.0
-_LASTING_DOUBT = 30.0
+_LASTING_VARIANCE = 30.0
 _TREND_REACH = 12
 _TREND_BY_CHANCE = 2.5
 _SPARSE = np.s_[:, ::4, ::4]
 
 
-def springs_without_source(
-    whole: Sequence[Shift], regional: Sequence[Shift], strength: float
-) -> tuple[list[Spring], list[Spring]]:
+def couplings_without_source(
+    whole: Sequence[ToneChange], regional: Sequence[ToneChange], strength: float
+) -> tuple[list[Coupling], list[Coupling]]:
     steps = np.stack([shift.real for shift in whole])
     flicker, real = _flicker_and_real(steps)
     flicker_here, real_here = _flicker_and_real(np.stack([shift.real for shift in regional])[_SPARSE])
-    real_here = np.stack([resized(doubt, size_of(regional[0].doubt)) for doubt in real_here])
+    real_here = np.stack([resized(variance, size_of(regional[0].variance)) for variance in real_here])
 
     # A sunset is too slow to stand out from the flicker, so it is taken out of the steps instead.
     trend = _trend(steps.mean((1, 2, 3)), half_at(real, flicker + 1e-18).ravel(), flicker)
     slopes = np.tensordot(trend, np.stack([shift.tone for shift in whole]), 1)
     whole = [shift._replace(tone=shift.tone - slope) for shift, slope in zip(whole, slopes, strict=True)]
 
-    def springs(shifts: Sequence[Shift], lasting: Pixels, found: float) -> list[Spring]:
-        doubts = np.stack([shift.doubt for shift in shifts])
-        return tied(
-            shifts, doubts + lasting, max(found - float(np.median(doubts[_SPARSE])), 0), _MOST_STIFFNESS, strength
+    def couplings(shifts: Sequence[ToneChange], lasting: Pixels, found: float) -> list[Coupling]:
+        variances = np.stack([shift.variance for shift in shifts])
+        return coupled(
+            shifts, variances + lasting, max(found - float(np.median(variances[_SPARSE])), 0), _MOST_STIFFNESS, strength
         )
 
-    return springs(whole, real, flicker), springs(regional, real + real_here, flicker_here)
+    return couplings(whole, real, flicker), couplings(regional, real + real_here, flicker_here)
 
 
 def _flicker_and_real(steps: Pixels) -> tuple[float, Pixels]:
-    """The mean square step of the flicker, and a doubt that is large for each step that is part of a real change."""
+    """The mean square step of the flicker, and a variance that is large for each step that is part of a real change."""
     levels = np.cumsum(np.concatenate([np.zeros_like(steps[:1]), steps]), axis=0)
     lasting = np.sort(_windows(levels), axis=-1)[..., REACH]
     flicker = 2 * float(np.median(np.square(levels - lasting).mean((0, 3))))
     swing = (np.ptp(_windows(lasting), axis=-1)[1:] - _SWING_BY_CHANCE * flicker**0.5).clip(0)
-    return flicker, (_LASTING_DOUBT * np.abs(steps) * swing).mean(3, keepdims=True)
+    return flicker, (_LASTING_VARIANCE * np.abs(steps) * swing).mean(3, keepdims=True)
 
 
 def _windows(levels: Pixels) -> Pixels:
