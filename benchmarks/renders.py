@@ -153,7 +153,7 @@ def sameness(rounds: int) -> None:
         errors, lags = zip(
             *((np.abs(a.pixels - b.pixels).mean(), abs(a.time_s - b.time_s)) for a, b in pairs), strict=True
         )
-        alike = not any(lags) and clip.sound_checksum == unbroken.sound_checksum
+        alike = not any(lags) and clip.audio_checksum == unbroken.audio_checksum
         print(f"Filtered and {name}: the worst frame is off by {255 * max(errors):.3f} of 255")
         print(f"The times and the sound are {'the same' if alike else 'DIFFERENT'}")
 

@@ -1,6 +1,7 @@
-"""A clip and its frames. It is a video file, a folder of frames, an animated image, a pipe or frames in memory."""
+"""A clip, its frames and their times. A clip is a video file, a folder of frames, an animation, a pipe or arrays."""
 
 import itertools
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from steadyframe.errors import SteadyframeError, warn
+from steadyframe.errors import SteadyframeError, require, warn
 from steadyframe.image.pixels import Pixels
 from steadyframe.media.colour import Colour
 
@@ -25,8 +26,11 @@ DEFAULT_RATE = Fraction(25)
 FULL_DEPTH = 32
 """As `ClipInfo.bits`: values that are not integers, which a file stores as finely as it can."""
 
+Time = float | str
+"""Seconds, MM:SS or HH:MM:SS."""
+
 _PIXELS_SEARCHED = 50_000_000
-_PLACES = 8
+_STRETCHES_SEARCHED = 8
 _OPAQUE = 0.99  # lossy codecs, and widening from 10 bits, leave ones a little short
 
 
@@ -37,7 +41,7 @@ class ClipFrame:
     time_s: Fraction = Fraction(0)
     duration_s: Fraction = Fraction(0)
     labels: Pixels | None = None
-    """(H, W, 1): whole numbers, which an indexed PNG holds in place of `pixels`."""
+    """(H, W, 1): the palette indices of an indexed PNG, whose colours are `pixels`."""
 
 
 def check_size(path: Path, width: int, height: int) -> None:
@@ -58,11 +62,11 @@ class ClipInfo:
     palette: bytes | None = None
     """RGB for each label, where the frames are indexed."""
     alpha: bool = False
-    """Whether any of the picture is see-through."""
-    emissive: bool = False
-    """Whether colour at an alpha of zero is light to be added, as in EXR. Elsewhere it means nothing."""
+    """Whether any of the picture is transparent."""
+    premultiplied: bool = False
+    """Whether the file stored colour times alpha, as EXR does. Colour at zero alpha is then a glow, and is kept."""
     full_chroma: bool = False
-    sound: bool = False
+    has_audio: bool = False
     pixel_aspect: Fraction = Fraction(1)
     colour: Colour = field(default_factory=Colour)
 
@@ -100,38 +104,59 @@ class Source(Clip, Protocol):
         return f"{index:0{max(6, len(str(self.info.frames)))}}"
 
     def checksum(self, frames: range) -> int:
-        """Changes if any of these frames does, and not if the clip is moved or copied. They may run past its end."""
+        """Of the content of these frames, so a moved or copied clip keeps it. The range may run past the end."""
 
     def sampled_checksum(self, frames: range) -> int:
-        """Of a few bytes of each, as version 1 of a render's work folder has it. It must not change."""
+        """The weaker checksum that version 1 of a render's work folder stored. It must never change."""
         return self.checksum(frames)
 
 
 def with_alpha_checked(clip: Clip) -> ClipInfo:
-    """A small clip is searched whole, and a large one in stretches from its first frame to its last."""
+    """The clip's info, without alpha if that is opaque everywhere. A large clip is searched in a few stretches."""
     info = clip.info
     if not info.alpha:
         return info
-    length = max(1, _PIXELS_SEARCHED // (info.width * info.height * _PLACES))
-    if info.frames <= length * _PLACES:
+    length = max(1, _PIXELS_SEARCHED // (info.width * info.height * _STRETCHES_SEARCHED))
+    if info.frames <= length * _STRETCHES_SEARCHED:
         starts, length = [0], info.frames
     else:
-        starts = [int(start) for start in np.linspace(0, info.frames - length, _PLACES)]
+        starts = [int(start) for start in np.linspace(0, info.frames - length, _STRETCHES_SEARCHED)]
     for start in starts:
         with closing(clip.frames(start)) as frames:
-            if _any_see_through(itertools.islice(frames, length)):
+            if _any_transparent(itertools.islice(frames, length)):
                 return info
     return replace(info, alpha=False)
 
 
 def as_described(frame: ClipFrame, info: ClipInfo) -> ClipFrame:
-    """Every frame of a clip has alpha, or none has."""
+    """Add or drop a frame's alpha to match its clip, so that every frame has one or none has."""
     if info.alpha:
         return replace(frame, alpha=np.ones(frame.pixels.shape[:2], np.float32)) if frame.alpha is None else frame
-    if _any_see_through([frame]):
+    if _any_transparent([frame]):
         warn(f"{info.path} is opaque where it was sampled, so the alpha that some of its frames have is dropped.")
     return replace(frame, alpha=None)
 
 
-def _any_see_through(frames: Iterable[ClipFrame]) -> bool:
+def _any_transparent(frames: Iterable[ClipFrame]) -> bool:
     return any(frame.alpha is not None and frame.alpha.min() < _OPAQUE for frame in frames)
+
+
+def seconds_in(time: Time, name: str) -> Fraction:
+    """Read the option `name`, which holds seconds, MM:SS or HH:MM:SS.
+
+    >>> seconds_in("1:02:03.5", "start"), seconds_in(0.1, "start")
+    (Fraction(7447, 2), Fraction(1, 10))
+    """
+    text = time if isinstance(time, str) else f"{float(time):.6f}"
+    well_formed = re.fullmatch(r"(\d{1,9}:([0-5]?\d:)?[0-5]?\d|\d{1,12}|(?=\.\d))(\.\d{0,20})?", text)
+    require(bool(well_formed), name, time, "seconds or HH:MM:SS, such as 90 or 00:01:30")
+    return sum((Fraction(part) * 60**place for place, part in enumerate(reversed(text.split(":")))), Fraction(0))
+
+
+def clock(seconds: Fraction | float) -> str:
+    """
+    >>> clock(3723.5)
+    '01:02:03.50'
+    """
+    minutes, hundredths = divmod(max(0, round(seconds * 100)), 6000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{hundredths / 100:05.2f}"

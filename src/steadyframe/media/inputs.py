@@ -1,4 +1,4 @@
-"""Open a clip of any sort, and sort what a user gives into clips and photographs. PyAV is imported late."""
+"""Open a clip of any form, and sort what a user gives into clips and photographs. PyAV is imported late."""
 
 import itertools
 import os
@@ -36,7 +36,7 @@ def check_exists(path: Path) -> None:
 
 
 def check_clip(path: Path, fps: float | None) -> None:
-    """What can be refused without reading it."""
+    """Make the checks that need no reading of the clip."""
     if path != PIPE:
         check_exists(path)
     require(fps is None or 0.01 <= fps <= 1000, "fps", fps, "from 0.01 to 1000")
@@ -96,7 +96,7 @@ class Material(NamedTuple):
 
     @property
     def linear(self) -> bool:
-        """Of the clips, which count for more, or else of the photographs."""
+        """Whether the clips are all linear light or, if there are none, the photographs."""
         return all([clip.info.linear for clip in self.clips] or [is_linear(photo.path) for photo in self.photos])
 
     def sample(self, count: int) -> Iterator[Pixels]:
@@ -109,14 +109,14 @@ class Material(NamedTuple):
 
 
 def find_material(sources: Sources) -> Material:
-    """Images of one folder, or frames in memory, are a clip if they follow on from each other."""
+    """Images of one folder, or frames in memory, are a clip if they are consecutive frames of one scene."""
     given: Any = [sources] if isinstance(sources, str | os.PathLike) else sources
     given = given if hasattr(given, "shape") else list(given)
     if len(given) and not isinstance(given[0], str | os.PathLike):
         check_is_sequence(given)
         photos = [Photo(NAME, partial(read_frame, frame)) for frame in given]
         photos[0].read()
-        return Material([ArrayClip(given)], []) if _follow_on(photos) else Material([], photos)
+        return Material([ArrayClip(given)], []) if _are_consecutive(photos) else Material([], photos)
 
     images, videos = find_sources(given)
     material = Material([open_clip(video) for video in videos], [])
@@ -127,7 +127,7 @@ def find_material(sources: Sources) -> Material:
         sequences = sequences_in(members)
         is_numbered = 2 * sum(len(sequence) for sequence in sequences if len(sequence) > 1) > len(members)
         for paths in sequences if is_numbered else [members]:
-            if _follow_on(photos := [Photo.at(path) for path in paths]):
+            if _are_consecutive(photos := [Photo.at(path) for path in paths]):
                 material.clips.append(FrameFolder(folder, paths))
             else:
                 material.photos.extend(photos)
@@ -179,8 +179,8 @@ def _read_pixels(path: Path) -> Pixels:
     return read_still(path).frame.pixels
 
 
-def _follow_on(photos: list[Photo]) -> bool:
-    """Judged on neighbours from all through the list, since blank frames follow on from anything."""
+def _are_consecutive(photos: list[Photo]) -> bool:
+    """Whether most neighbouring images have no cut between them. Blank ones count only if all are blank."""
     cuts: list[tuple[bool, bool]] = []
     for pair in spread(list(itertools.pairwise(photos)), _COMPARED_NEIGHBOURS):
         try:
@@ -191,5 +191,5 @@ def _follow_on(photos: list[Photo]) -> bool:
             return False
         earlier, later = (guide_of(one, 256 * 256, linear=is_linear(pair[0].path)) for one in (earlier, later))
         cuts.append((has_content(later), is_cut(later, earlier, estimate_flow(later, earlier))))
-    telling = [cut for is_full, cut in cuts if is_full] or [cut for _, cut in cuts]
-    return bool(telling) and sum(telling) <= len(telling) / 2
+    counted = [cut for is_full, cut in cuts if is_full] or [cut for _, cut in cuts]
+    return bool(counted) and sum(counted) <= len(counted) / 2

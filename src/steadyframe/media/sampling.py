@@ -35,7 +35,7 @@ def frames_of(clip: Clip, stretch: Stretch) -> Iterator[ClipFrame]:
 def frames_with_content(clip: Clip, count: int) -> Iterator[tuple[int, Pixels]]:
     """A frame from each of `count` equal parts, with its index, but for the parts that are blank.
 
-    A clip that is blank in every place gives its fullest frames.
+    A clip that is blank in every place gives the frames that have the most content.
     """
     edges, is_blank = sorted({clip.info.frames * part // count for part in range(count + 1)}), True
     with clip.reading() as read:
@@ -46,7 +46,7 @@ def frames_with_content(clip: Clip, count: int) -> Iterator[tuple[int, Pixels]]:
                     yield index, pixels
                     break
         if is_blank:
-            yield from ((index, read(index).pixels) for index in _fullest(clip, count))
+            yield from ((index, read(index).pixels) for index in _with_most_content(clip, count))
 
 
 def sample_frames(clip: Clip, count: int) -> Iterator[Pixels]:
@@ -67,11 +67,11 @@ def stretches(clip: Clip, frames: int, length: int) -> list[Stretch]:
     return found
 
 
-def _fullest(clip: Clip, count: int) -> list[int]:
+def _with_most_content(clip: Clip, count: int) -> list[int]:
     frames = frames_of(clip, Stretch(0, min(clip.info.frames, _SEARCHED_FRAMES)))
-    fullness = np.array([content(frame.pixels, linear=clip.info.linear) for frame in frames])
-    fullish = np.flatnonzero(fullness >= fullness.max() / 2).tolist()
-    return sorted({fullish[len(fullish) * part // count] for part in range(count)})
+    contents = np.array([content(frame.pixels, linear=clip.info.linear) for frame in frames])
+    best = np.flatnonzero(contents >= contents.max() / 2).tolist()
+    return sorted({best[len(best) * part // count] for part in range(count)})
 
 
 def content(frame: Pixels, *, linear: bool = False) -> float:

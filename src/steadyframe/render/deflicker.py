@@ -9,8 +9,7 @@ from steadyframe.errors import SteadyframeError, memory_advice, option, require
 from steadyframe.filter.strength import DEFAULT_SMOOTH, check_smooth
 from steadyframe.kinds.detect import check_kind
 from steadyframe.media.arrays import ArrayClip
-from steadyframe.media.clip import PIPE
-from steadyframe.media.times import Time
+from steadyframe.media.clip import PIPE, Time
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.render.job import Job, RenderOptions
 from steadyframe.render.pair import Pair, check_clips, is_path

@@ -11,10 +11,10 @@ from steadyframe.errors import some, warn
 from steadyframe.media.clip import ClipFrame
 from steadyframe.media.images.folder import write_frame
 from steadyframe.media.images.stills import STILL_SUFFIXES, find_files
-from steadyframe.media.tracks.remux import Routes
-from steadyframe.media.tracks.routes import find_routes
+from steadyframe.media.tracks.plan import plan_tracks
+from steadyframe.media.tracks.remux import TrackPlan
 from steadyframe.media.video.codecs import Encoding, choose_encoding
-from steadyframe.media.video.writer import Accompaniment, encoding_errors, join, write_segment
+from steadyframe.media.video.writer import SourceTracks, encoding_errors, join, write_segment
 from steadyframe.render.job import Job
 from steadyframe.render.work_folder import WorkFolder
 from steadyframe.storage import flush_to_disk, move_into_place
@@ -46,7 +46,7 @@ class ToFolder(Destination):
     job: Job
 
     def try_out(self, drafts: Path) -> None:
-        if (clock := self.job.outputs.pair.clock).info.sound:
+        if (clock := self.job.outputs.pair.clock).info.has_audio:
             warn(f"A folder of frames cannot hold the sound of {clock.info.path.name}. Write a video to keep it.")
 
     def write_segment(self, draft: Path, first: int, frames: Iterable[ClipFrame]) -> Path:
@@ -76,14 +76,14 @@ class ToFolder(Destination):
 class ToVideo(Destination):
     job: Job
     encoding: Encoding
-    _routes: Routes = field(default_factory=dict)
+    _plan: TrackPlan = field(default_factory=dict)
 
     def try_out(self, drafts: Path) -> None:
         """The other tracks whole, and then the encoder and the last step on one black frame."""
         pair, info, span = self.job.outputs.pair, self.job.info, self.job.span
         if pair.video and (excerpt := pair.excerpt(span)):
-            self._routes = find_routes(excerpt, self.encoding.container, self.job.options.path.suffix)
-            for name in pair.video.not_carried:
+            self._plan = plan_tracks(excerpt, self.encoding.container, self.job.options.path.suffix)
+            for name in pair.video.dropped_side_data:
                 warn(f"The {name} in the pictures of {pair.video.path} cannot be carried over, and will be dropped.")
         black = ClipFrame(np.zeros((info.height, info.width, 3), np.float32))
         segment = self.write_segment(drafts / "trial", span.frames.start, [black])
@@ -111,6 +111,6 @@ class ToVideo(Destination):
         first, count = span.frames.start, sum(frames for _, frames in segments)
         if count < len(span.frames):  # in the trial, or where a pipe has ended
             span = span._replace(end_s=span.start_s + pair.time_in(span, first + count))
-        others = Accompaniment(excerpt, self._routes) if (excerpt := pair.excerpt(span)) else None
+        others = SourceTracks(excerpt, self._plan) if (excerpt := pair.excerpt(span)) else None
         with encoding_errors(self.job.options.path):
             join(path, segments, self.job.info, self.encoding, lambda index: pair.time_in(span, first + index), others)

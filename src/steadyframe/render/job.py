@@ -10,9 +10,8 @@ from pathlib import Path
 from steadyframe.cluster import Cluster
 from steadyframe.errors import SteadyframeError, option, require
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo
+from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Time, clock, seconds_in
 from steadyframe.media.images.folder import frame_suffix
-from steadyframe.media.times import Time, clock, seconds_in
 from steadyframe.media.video.codecs import CONTAINERS, check_encoding
 from steadyframe.progress import OnProgress
 from steadyframe.render.pair import Span

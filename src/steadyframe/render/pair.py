@@ -14,10 +14,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from steadyframe.errors import SteadyframeError, option, require, warn
 from steadyframe.media.arrays import ArrayClip
-from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Source
+from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Source, Time, clock, seconds_in
 from steadyframe.media.images.folder import FrameFolder
 from steadyframe.media.inputs import check_clip, open_clip
-from steadyframe.media.times import Time, clock, seconds_in
 from steadyframe.media.tracks.excerpt import Excerpt
 from steadyframe.media.video.reader import VideoFile
 from steadyframe.render.alignment import Retimed, aligned, is_same_clip
@@ -212,7 +211,7 @@ def _opened(clip: Any, fps: float | None, **as_arrays: bool) -> Source:
 
 
 def _timed(info: ClipInfo, clock: ClipInfo) -> ClipInfo:
-    return replace(info, rate=clock.rate, time_base=clock.time_base, sound=clock.sound)
+    return replace(info, rate=clock.rate, time_base=clock.time_base, has_audio=clock.has_audio)
 
 
 def _pixel_aspect(source_clip: Source, processed_clip: Source) -> Fraction:
@@ -233,8 +232,8 @@ def _pixel_aspect(source_clip: Source, processed_clip: Source) -> Fraction:
 def _with_sound(source: Source, processed: Source) -> Source:
     """The source, unless only the processed clip has sound, or has a timing of its own."""
     videos = [clip.clip if isinstance(clip, Retimed) else clip for clip in (source, processed)]
-    if len({clip.sound_checksum for clip in videos if isinstance(clip, VideoFile) and clip.info.sound}) > 1:
+    if len({clip.audio_checksum for clip in videos if isinstance(clip, VideoFile) and clip.info.has_audio}) > 1:
         warn(
             f"The output gets the sound of {source.info.path}. That of {processed.info.path} differs, and is left out."
         )
-    return max(source, processed, key=lambda clip: (clip.info.sound, clip.info.path.is_file(), clip.length is None))
+    return max(source, processed, key=lambda clip: (clip.info.has_audio, clip.info.path.is_file(), clip.length is None))

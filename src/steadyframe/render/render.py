@@ -88,7 +88,7 @@ def _to_pipe(job: Job, on_progress: OnProgress) -> _Outcome:
             yield frame
             on_done(next(counter))
 
-    if (clock := job.outputs.pair.clock).info.sound:
+    if (clock := job.outputs.pair.clock).info.has_audio:
         warn(f"Y4M cannot hold the sound of {clock.info.path.name}. Give that file to the next program too.")
     with prefetched(job.frames(job.span.frames)) as frames:
         write_pipe(reported(frames), job.info)

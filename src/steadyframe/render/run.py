@@ -8,8 +8,8 @@ from steadyframe.errors import SteadyframeError, memory_advice, option, require
 from steadyframe.filter.strength import check_smooth
 from steadyframe.kinds.detect import check_kind
 from steadyframe.media.arrays import ArrayClip
+from steadyframe.media.clip import Time
 from steadyframe.media.sampling import PROBED_FRAMES, sample_frames
-from steadyframe.media.times import Time
 from steadyframe.models.spec import ModelSpec, check_device
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.render.job import Job, RenderOptions

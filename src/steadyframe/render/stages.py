@@ -16,8 +16,7 @@ from steadyframe.filter.keyframes import find_looks
 from steadyframe.filter.motion import Track
 from steadyframe.image.pixels import Pixels, is_finite, resized
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.clip import ClipFrame, Source
-from steadyframe.media.times import clock
+from steadyframe.media.clip import ClipFrame, Source, clock
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.render.pair import Pair
 from steadyframe.render.processed import Processed

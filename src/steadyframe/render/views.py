@@ -43,7 +43,7 @@ class AsKind(View):
             linear=kind.linear and self.to_folder,
             palette=kind.palette if self.to_folder else None,
             alpha=kind.has_alpha() or (kind.has_look and source.alpha),
-            emissive=source.emissive and not kind.has_alpha(),
+            premultiplied=source.premultiplied and not kind.has_alpha(),
             colour=source.colour if kind.has_look and not kind.linear else Colour(),
         )
 
@@ -88,7 +88,7 @@ class Cutout(View):
     to_folder: bool
 
     def info(self, kind: Kind) -> ClipInfo:
-        return replace(AsKind(self.source, self.to_folder).info(self._picture), alpha=True, emissive=False)
+        return replace(AsKind(self.source, self.to_folder).info(self._picture), alpha=True, premultiplied=False)
 
     def __call__(self, frame: RenderFrame, kind: Kind) -> Layers:
         assert frame.source is not None

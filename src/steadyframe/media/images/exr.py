@@ -31,13 +31,13 @@ def read_exr(path: Path) -> tuple[ClipFrame, int]:
     return ClipFrame(pixels, alpha), 8 * homes[colours[0]].channels[colours[0]].pixels.itemsize
 
 
-def write_exr(path: Path, frame: ClipFrame, *, emissive: bool = False) -> None:
-    """With `emissive`, colour where alpha is zero is kept, as a glow. Otherwise it is hidden, and goes."""
+def write_exr(path: Path, frame: ClipFrame, *, premultiplied: bool = False) -> None:
+    """With `premultiplied`, colour where alpha is zero is kept, as a glow. Otherwise it is hidden, and goes."""
     import OpenEXR
 
     pixels, count = frame.pixels, frame.pixels.shape[2]
     if frame.alpha is not None and count == 3:
-        pixels = pixels * np.where(frame.alpha > 0, frame.alpha, np.float32(emissive))[..., None]
+        pixels = pixels * np.where(frame.alpha > 0, frame.alpha, np.float32(premultiplied))[..., None]
     names = {1: "Y", 2: "UV", 3: "RGB"}.get(count) or [f"C{index:03}" for index in range(count)]
     channels = {name: pixels[..., index].copy() for index, name in enumerate(names)}
     if frame.alpha is not None:

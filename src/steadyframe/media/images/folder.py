@@ -35,7 +35,7 @@ class FrameFolder(Source):
             linear=is_linear(paths[0]) or bits > 16,
             palette=palette,
             alpha=first.alpha is not None,
-            emissive=first.alpha is not None and is_linear(paths[0]),
+            premultiplied=first.alpha is not None and is_linear(paths[0]),
             colour=colour_of_still(paths[0]),
         )
         self.info = with_alpha_checked(self)
@@ -82,7 +82,7 @@ def frame_suffix(info: ClipInfo) -> str:
 
 def write_frame(path: Path, frame: ClipFrame, info: ClipInfo) -> None:
     if info.linear:
-        write_exr(path, frame, emissive=info.emissive)
+        write_exr(path, frame, premultiplied=info.premultiplied)
     elif info.palette:
         write_labels(path, frame, info.palette)
     else:

@@ -1,1 +1,1 @@
-"""All that goes with a video's pictures: sound, subtitles, covers, fonts and tags."""
+"""The tracks that go with a video stream: audio, subtitles, covers, fonts and tags."""

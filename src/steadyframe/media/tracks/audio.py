@@ -1,4 +1,4 @@
-"""Sound tracks: copied, transcoded, and checked for damage."""
+"""Audio tracks: copied, transcoded, and checked for damage."""
 
 import math
 from collections.abc import Iterator
@@ -8,19 +8,17 @@ from typing import cast
 import av
 from av.container import OutputContainer
 
-from steadyframe.media.video.containers import Packet
+from steadyframe.media.video.demux import Packet
 
 _TRANSCODED_RATE = 48_000
 _BITS_PER_CHANNEL = 96_000
 _MOST_CHANNELS = 8
-_PIECE = 480
-"""Samples. Transcoded sound is cut to this, however long its packets were."""
+_BLOCK_SAMPLES = 480
+"""Transcoded audio is encoded in blocks this short, so that it can end on time however long its packets were."""
 _PLAIN_PCM = ("pcm_s", "pcm_u", "pcm_f", "pcm_alaw", "pcm_mulaw")
 
-Packets = Iterator[Packet]
 
-
-class CopiedSound:
+class AudioCopier:
     def __init__(self, track: av.AudioStream, output: OutputContainer, length_s: Fraction | None) -> None:
         self.stream = output.add_stream_from_template(track)
         if track.layout.name.endswith("channels"):  # unspecified, which QuickTime's muxer refuses on closing
@@ -28,10 +26,10 @@ class CopiedSound:
         name = track.codec_context.name
         self._can_be_cut = name.startswith(_PLAIN_PCM) and "planar" not in name
         self._rate, self._length_s = track.sample_rate, length_s
-        # Matroska has no edit list to hide a lead-in, and would start the pictures late to make room for it.
+        # Matroska has no edit list to hide a lead-in, and would start the video late to make room for it.
         self._drops_lead_in = output.format.name in ("matroska", "webm")
 
-    def convert(self, packet: Packet | None) -> Packets:
+    def convert(self, packet: Packet | None) -> Iterator[Packet]:
         if packet is not None and self._can_be_cut and packet.duration:
             packet = self._cut(packet)
         if packet is not None and not (self._drops_lead_in and (packet.pts or 0) < 0 and not _is_priming(packet)):
@@ -39,7 +37,7 @@ class CopiedSound:
             yield packet
 
     def _cut(self, packet: Packet) -> Packet | None:
-        """To the sample, as a packet of PCM can be half a second long."""
+        """Trim a packet to the excerpt, to the sample: a packet of PCM can be half a second long."""
         start, tick_s = packet.pts or 0, packet.time_base
         if start >= 0 and (self._length_s is None or (start + (packet.duration or 0)) * tick_s <= self._length_s):
             return packet
@@ -56,7 +54,7 @@ class CopiedSound:
         return cut
 
 
-class TranscodedSound:
+class AudioTranscoder:
     """One unbroken run of samples from zero: holes become silence, and a change of layout or rate is converted."""
 
     def __init__(self, track: av.AudioStream, output: OutputContainer, length_s: Fraction | None, encoder: str) -> None:
@@ -64,27 +62,27 @@ class TranscodedSound:
         stream = output.add_stream(encoder, _TRANSCODED_RATE, layout=layout)
         self.stream = cast(av.AudioStream, stream)
         self.stream.codec_context.bit_rate = _BITS_PER_CHANNEL * layout.nb_channels
-        self._resampler, self._form, self._samples = av.AudioResampler(), ("", "", 0), 0
+        self._resampler, self._format, self._samples = av.AudioResampler(), ("", "", 0), 0
         self._stop = math.inf if length_s is None else length_s * _TRANSCODED_RATE
 
-    def convert(self, packet: Packet | None) -> Packets:
+    def convert(self, packet: Packet | None) -> Iterator[Packet]:
         if packet is None:
             yield from self._encode(None)
             yield from self.stream.encode(None)
             return
-        for sound in decoded(packet) or ():
-            if self._form != (form := form_of(sound)):
+        for frame in decoded(packet) or ():
+            if self._format != (form := audio_format_of(frame)):
                 yield from self._encode(None)
-                first = round(self._samples * sound.rate / _TRANSCODED_RATE)
+                first = round(self._samples * frame.rate / _TRANSCODED_RATE)
                 in_step = {"async": "1", "min_hard_comp": "0.02", "first_pts": str(first)}
-                self._form = form
+                self._format = form
                 self._resampler = av.AudioResampler(
-                    self.stream.format, self.stream.layout, _TRANSCODED_RATE, _PIECE, in_step
+                    self.stream.format, self.stream.layout, _TRANSCODED_RATE, _BLOCK_SAMPLES, in_step
                 )
-            yield from self._encode(sound)
+            yield from self._encode(frame)
 
-    def _encode(self, sound: av.AudioFrame | None) -> Packets:
-        for resampled in self._resampler.resample(sound):
+    def _encode(self, frame: av.AudioFrame | None) -> Iterator[Packet]:
+        for resampled in self._resampler.resample(frame):
             if self._samples >= self._stop:
                 return
             resampled.time_base, resampled.pts = Fraction(1, _TRANSCODED_RATE), self._samples
@@ -93,7 +91,7 @@ class TranscodedSound:
 
 
 def decoded(packet: Packet) -> list[av.AudioFrame] | None:
-    """None if it is damaged."""
+    """A packet's frames, or None if it is damaged."""
     try:
         return cast(list[av.AudioFrame], packet.decode())
     except MemoryError:
@@ -102,8 +100,8 @@ def decoded(packet: Packet) -> list[av.AudioFrame] | None:
         return None
 
 
-def form_of(sound: av.AudioFrame) -> tuple[str, str, int]:
-    return sound.format.name, sound.layout.name, sound.rate
+def audio_format_of(frame: av.AudioFrame) -> tuple[str, str, int]:
+    return frame.format.name, frame.layout.name, frame.rate
 
 
 def _usual_layout(track: av.AudioStream) -> av.AudioLayout:
@@ -111,5 +109,5 @@ def _usual_layout(track: av.AudioStream) -> av.AudioLayout:
 
 
 def _is_priming(packet: Packet) -> bool:
-    """Whether it is the silence that an encoder put first, and not sound that was cut away."""
+    """Whether it is the silence that an encoder put first, and not audio that was cut away."""
     return packet.has_sidedata("skip_samples")

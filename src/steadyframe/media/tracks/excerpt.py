@@ -1,4 +1,4 @@
-"""The stretch of a video that its sound, subtitles and tags are taken from, and their packets on the output's clock."""
+"""The stretch of a video that its audio, subtitles and tags are taken from, and their packets on the output's clock."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,13 +10,13 @@ import av
 from av.container import InputContainer
 from av.stream import Discard, Stream
 
-from steadyframe.media.video.containers import Packet, is_broadcast, is_cover
+from steadyframe.media.video.demux import Packet, is_broadcast, is_cover
 from steadyframe.media.video.timeline import LEAP_S, STEP_BACK_S
 
 _MARGIN_S = 30
-"""How far from the pictures of its time a packet may be stored, and how long a subtitle may have been showing."""
+"""How far a packet may be stored from the video of the same time, and how long a subtitle may have been showing."""
 _LEAD_IN_S = Fraction(1, 20)
-"""Compressed sound needs the packet or two before its first."""
+"""Compressed audio needs the packet or two before its first."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Excerpt:
     """None runs to the end of each track."""
 
     def packets(self, source: InputContainer, tracks: Sequence[Stream]) -> Iterator[Packet]:
-        """Those of `tracks` that play in the excerpt or lead into it. In each track, their times rise."""
-        clocks = {track.index: _Clock(track, self, is_broadcast(source)) for track in tracks}
+        """The packets of `tracks` that play in the excerpt or prime its decoders, with rising times in each track."""
+        clocks = {track.index: _TrackClock(track, self, is_broadcast(source)) for track in tracks}
         if self.first_frame and len(self.offsets_s) == 1 and (skipped_s := -self.offsets_s[0] - _MARGIN_S) > 0:
             with suppress(av.FFmpegError):  # then it is read from its start
                 source.seek(int(skipped_s * av.time_base))
@@ -44,15 +44,15 @@ class Excerpt:
                 yield packet
                 continue
             clock = clocks[packet.stream_index]
-            start, end = clock.place(packet)
+            start, end = clock.retime(packet)
             if start < clock.stop and end > clock.lead_in:
                 yield packet
             elif start > clock.stop + clock.margin:
                 return
 
 
-class _Clock:
-    """Places one track's packets, in its own ticks. When the file's clock restarts, it follows the pictures."""
+class _TrackClock:
+    """Retimes one track's packets, in its time base. Where the file's clock restarts, it shifts as the video did."""
 
     def __init__(self, track: Stream, excerpt: Excerpt, broadcast: bool) -> None:
         second = 1 / (track.time_base or Fraction(1))
@@ -65,7 +65,7 @@ class _Clock:
         self.lead_in, self.margin = -float(_LEAD_IN_S * second * self._continuous), float(_MARGIN_S * second)
         self.stop = float("inf" if excerpt.length_s is None else excerpt.length_s * second)
 
-    def place(self, packet: Packet) -> tuple[int, int]:
+    def retime(self, packet: Packet) -> tuple[int, int]:
         stamp, duration = packet.dts if packet.pts is None else packet.pts, packet.duration or 0
         if self._last is None:
             start = (stamp or 0) + self._offset
@@ -81,7 +81,7 @@ class _Clock:
         gap = stamp + self._offset - last_start
         if gap < -self._step_back or (self._may_leap and gap > self._leap):
             self._offset = min(self._offsets, key=lambda offset: abs(stamp + offset - last_end))
-            if self._may_leap and abs(stamp + self._offset - last_end) > self._leap:  # a time that is nonsense
+            if self._may_leap and abs(stamp + self._offset - last_end) > self._leap:  # one corrupt timestamp
                 return last_end
         # A muxer refuses times that do not rise. Packets that overlap are squeezed until they are back in step.
         squeezed = (last_end - last_start) // 4 if self._continuous else 0

@@ -1,1 +1,1 @@
-"""The pictures of video files and pipes, through PyAV."""
+"""The video stream of a file or a pipe, through PyAV."""

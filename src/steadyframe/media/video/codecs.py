@@ -10,9 +10,9 @@ from steadyframe.media.colour import Colour
 
 
 @dataclass(frozen=True)
-class Codec:
+class VideoCodec:
     encoder: str
-    layouts: tuple[str, ...]
+    pixel_formats: tuple[str, ...]
     """Pixel formats, the most widely played first."""
     quality: int | None = None
     """The default constant rate factor, where the codec has one."""
@@ -23,24 +23,26 @@ _COMMON = ("yuv420p", "yuv444p", "yuv420p10le", "yuv444p10le")
 
 # `stitchable` and `info` make every segment's header the same, whatever it shows and whichever machine made it.
 CODECS = {
-    "h264": Codec("libx264", _COMMON, 15, {"preset": "fast", "x264-params": "stitchable=1"}),
-    "hevc": Codec("libx265", (*_COMMON, "yuv420p12le", "yuv444p12le"), 16, {"x265-params": "log-level=none:info=0"}),
-    "vp9": Codec("libvpx-vp9", ("yuv420p", "yuv444p", "yuva420p"), 18, {"b": "0", "cpu-used": "4", "row-mt": "1"}),
-    "av1": Codec("libsvtav1", ("yuv420p", "yuv420p10le"), 18, {"preset": "8"}),
-    "prores": Codec("prores_ks", ("yuv422p10le", "yuv444p10le", "yuva444p10le")),
-    "ffv1": Codec("ffv1", ("yuv444p", "yuva444p", "yuv444p10le", "yuva444p10le", "yuv444p16le", "yuva444p16le")),
+    "h264": VideoCodec("libx264", _COMMON, 15, {"preset": "fast", "x264-params": "stitchable=1"}),
+    "hevc": VideoCodec(
+        "libx265", (*_COMMON, "yuv420p12le", "yuv444p12le"), 16, {"x265-params": "log-level=none:info=0"}
+    ),
+    "vp9": VideoCodec("libvpx-vp9", ("yuv420p", "yuv444p", "yuva420p"), 18, {"b": "0", "cpu-used": "4", "row-mt": "1"}),
+    "av1": VideoCodec("libsvtav1", ("yuv420p", "yuv420p10le"), 18, {"preset": "8"}),
+    "prores": VideoCodec("prores_ks", ("yuv422p10le", "yuv444p10le", "yuva444p10le")),
+    "ffv1": VideoCodec("ffv1", ("yuv444p", "yuva444p", "yuv444p10le", "yuva444p10le", "yuv444p16le", "yuva444p16le")),
 }
 
 
 @dataclass(frozen=True)
-class Container:
+class ContainerFormat:
     muxer: str
     codecs: tuple[str, ...]
     """The default first."""
     with_alpha: tuple[str, ...] = ()
-    sound: str = "aac"
-    subtitles: str = "mov_text"
-    """This and `sound` are the encoders for tracks that it cannot hold as they are."""
+    audio_encoder: str = "aac"
+    subtitle_encoder: str = "mov_text"
+    """These two transcode the tracks that the container cannot hold as they are."""
 
     @property
     def is_matroska(self) -> bool:
@@ -48,19 +50,19 @@ class Container:
 
 
 CONTAINERS = {
-    ".mp4": Container("mp4", ("h264", "hevc", "vp9", "av1")),
-    ".m4v": Container("ipod", ("h264",)),
-    ".mov": Container("mov", ("h264", "hevc", "prores"), ("prores",)),
-    ".mkv": Container("matroska", tuple(CODECS), ("vp9", "prores", "ffv1"), subtitles="ass"),
-    ".webm": Container("webm", ("vp9", "av1"), ("vp9",), "libopus", "webvtt"),
+    ".mp4": ContainerFormat("mp4", ("h264", "hevc", "vp9", "av1")),
+    ".m4v": ContainerFormat("ipod", ("h264",)),
+    ".mov": ContainerFormat("mov", ("h264", "hevc", "prores"), ("prores",)),
+    ".mkv": ContainerFormat("matroska", tuple(CODECS), ("vp9", "prores", "ffv1"), subtitle_encoder="ass"),
+    ".webm": ContainerFormat("webm", ("vp9", "av1"), ("vp9",), "libopus", "webvtt"),
 }
 
 
 @dataclass(frozen=True)
 class Encoding:
-    container: Container
+    container: ContainerFormat
     encoder: str
-    layout: str
+    pixel_format: str
     options: dict[str, str]
     width: int
     pixel_aspect: Fraction
@@ -89,7 +91,7 @@ def choose_encoding(path: Path, info: ClipInfo, codec: str | None, quality: int 
     """The first choice that keeps the clip's alpha, depth and size. Whatever it cannot keep is warned of."""
     check_encoding(path, codec, quality)
     container = CONTAINERS[path.suffix.lower()]
-    name, layout = _best_fit(container, info, codec)
+    name, pixel_format = _best_fit(container, info, codec)
     # Decoders take all ProRes for limited range, whatever its tag.
     colour = replace(info.colour, full_range=False) if name == "prores" else info.colour
     options = CODECS[name].options | _quality_options(name, quality)
@@ -100,26 +102,26 @@ def choose_encoding(path: Path, info: ClipInfo, codec: str | None, quality: int 
     if aspect != 1 and container.is_matroska and name not in ("h264", "hevc"):
         width, aspect = round(width * aspect), Fraction(1)
         warn(f"This format gets square pixels, so frames are stretched to {width}x{info.height} to keep their shape.")
-    _warn_of_losses(path, info, name, layout)
-    return Encoding(container, CODECS[name].encoder, layout, options, width, aspect, colour)
+    _warn_of_losses(path, info, name, pixel_format)
+    return Encoding(container, CODECS[name].encoder, pixel_format, options, width, aspect, colour)
 
 
-def _best_fit(container: Container, info: ClipInfo, codec: str | None) -> tuple[str, str]:
+def _best_fit(container: ContainerFormat, info: ClipInfo, codec: str | None) -> tuple[str, str]:
     def losses(choice: tuple[str, str]) -> tuple[bool, ...]:
-        name, layout = choice
+        name, pixel_format = choice
         return (
-            _needs_full_chroma(name, info) and "420" in layout,
-            info.alpha != ("yuva" in layout),
-            _bits(layout) < min(info.bits, 10),
+            _needs_full_chroma(name, info) and "420" in pixel_format,
+            info.alpha != ("yuva" in pixel_format),
+            _bits(pixel_format) < min(info.bits, 10),
             bool(info.colour.mastering or info.colour.light_levels) and name != "hevc",  # as HDR10 players expect
-            info.full_chroma and "444" not in layout,
+            info.full_chroma and "444" not in pixel_format,
         )
 
     choices = [
-        (name, layout)
+        (name, pixel_format)
         for name in ([codec] if codec else container.codecs)
-        for layout in CODECS[name].layouts
-        if "yuva" not in layout or name in container.with_alpha
+        for pixel_format in CODECS[name].pixel_formats
+        if "yuva" not in pixel_format or name in container.with_alpha
     ]
     best = min(choices, key=losses)
     # Depth past 10 bits is kept where the chosen codec has it, but is no reason to change codec.
@@ -127,14 +129,17 @@ def _best_fit(container: Container, info: ClipInfo, codec: str | None) -> tuple[
     return next((choice for choice in alike if _bits(choice[1]) >= min(info.bits, 16)), best)
 
 
-def _warn_of_losses(path: Path, info: ClipInfo, name: str, layout: str) -> None:
-    if info.alpha and "yuva" not in layout:
+def _warn_of_losses(path: Path, info: ClipInfo, name: str, pixel_format: str) -> None:
+    if info.alpha and "yuva" not in pixel_format:
         warn(
             f"Alpha is dropped, as {name} in {path.suffix} has none. "
             "A .mov, .mkv or .webm file or a folder of frames keeps it."
         )
-    if _bits(layout) < info.bits < FULL_DEPTH and not info.linear:
-        warn(f"The depth falls from {info.bits} to {_bits(layout)} bits. {option('codec', 'ffv1')} in .mkv keeps it.")
+    if _bits(pixel_format) < info.bits < FULL_DEPTH and not info.linear:
+        warn(
+            f"The depth falls from {info.bits} to {_bits(pixel_format)} bits. "
+            f"{option('codec', 'ffv1')} in .mkv keeps it."
+        )
     if _needs_full_chroma(name, info) and not info.full_chroma:
         warn(f"{info.width}x{info.height} has an odd side, so the output is 4:4:4, which some players cannot show.")
     if (info.colour.mastering or info.colour.light_levels) and name not in ("hevc", "av1"):
@@ -155,8 +160,8 @@ def _quality_options(name: str, quality: int | None) -> dict[str, str]:
     return {"crf": str(max(default if quality is None else quality, int(name == "av1")))}  # to SVT-AV1, 0 is "unset"
 
 
-def _bits(layout: str) -> int:
-    return int(layout[-4:-2]) if layout.endswith("le") else 8
+def _bits(pixel_format: str) -> int:
+    return int(pixel_format[-4:-2]) if pixel_format.endswith("le") else 8
 
 
 def hdr10_parameters(codec: str, colour: Colour) -> dict[str, str]:

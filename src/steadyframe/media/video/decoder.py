@@ -13,24 +13,24 @@ import numpy as np
 from av.container import InputContainer
 
 from steadyframe.errors import warn
-from steadyframe.media.video.containers import Packet, is_broadcast, is_end_marker, open_video, read_errors
-from steadyframe.media.video.pixel_formats import filter_graph, layout_of
-from steadyframe.media.video.timeline import MOST_REORDERED, NO_TIME, Integers, Packets
+from steadyframe.media.video.demux import Packet, is_broadcast, is_end_marker, open_video, read_errors
+from steadyframe.media.video.pixel_formats import filter_graph, format_and_size
+from steadyframe.media.video.timeline import MOST_REORDERED, NO_TIME, Integers, PacketTable
 
 _CHROMA_SITING_ELEMENT = bytes.fromhex("55b781")
-_MOST_IN_REPEAT = 8
+_MOST_REPEAT_BYTES = 8
 """Bytes in a packet that only says "the same again", as those of Theora and MPEG-4 can."""
 
-Numbered = tuple[int, av.VideoFrame]
+IndexedFrame = tuple[int, av.VideoFrame]
 
 
-class Decoded(NamedTuple):
+class DecodedFrame(NamedTuple):
     number: int
     frame: av.VideoFrame
     damaged: bool
 
 
-def decode(path: Path, packets: Packets, indices: Integers, start: int) -> Generator[Decoded, None, None]:
+def decode(path: Path, packets: PacketTable, indices: Integers, start: int) -> Generator[DecodedFrame, None, None]:
     """A frame for every index from `start` on, or from the first that has one. One that is lost repeats the last."""
     keys, back = keyframes_for(start, packets, indices), 1
     while True:
@@ -46,7 +46,7 @@ def decode(path: Path, packets: Packets, indices: Integers, start: int) -> Gener
         back *= 2  # that keyframe was damaged, or falsely marked
 
 
-def keyframes_for(start: int, packets: Packets, indices: Integers) -> Integers:
+def keyframes_for(start: int, packets: PacketTable, indices: Integers) -> Integers:
     """The packets from which decoding gives the frame at `start`."""
     margin = 0 if packets["key"].all() else MOST_REORDERED  # frames just after a keyframe may need the one before it
     usable = (packets["key"] == 1) & (packets["position"] != NO_TIME)
@@ -54,8 +54,8 @@ def keyframes_for(start: int, packets: Packets, indices: Integers) -> Integers:
 
 
 @contextmanager
-def _opened_at(key: int, path: Path, known: Packets) -> Iterator[tuple[av.VideoStream, Iterator[Packet]]]:
-    """The pictures' packets from this one on. Where the file's index or its times mislead, it is read up to there."""
+def _opened_at(key: int, path: Path, known: PacketTable) -> Iterator[tuple[av.VideoStream, Iterator[Packet]]]:
+    """The video's packets from number `key` on. If seeking does not land there, the file is read from its start."""
     with open_video(path) as (container, stream):
         if (packets := _seek(key, container, stream, known) if key else _packets(container, stream)) is not None:
             yield stream, packets
@@ -64,11 +64,11 @@ def _opened_at(key: int, path: Path, known: Packets) -> Iterator[tuple[av.VideoS
         yield stream, itertools.islice(_packets(container, stream), key, None)
 
 
-def _seek(key: int, container: InputContainer, stream: av.VideoStream, known: Packets) -> Iterator[Packet] | None:
+def _seek(key: int, container: InputContainer, stream: av.VideoStream, known: PacketTable) -> Iterator[Packet] | None:
     pts, dts, position, size = (int(known[name][key]) for name in ("pts", "dts", "position", "size"))
     try:
         if is_broadcast(container) or pts == dts == NO_TIME:
-            earlier = known["position"][: max(0, key - 2)]  # for the parser to find its footing
+            earlier = known["position"][: max(0, key - 2)]  # the parser needs a packet or two to synchronize
             container.seek(int(earlier.max(initial=0)), unsupported_byte_offset=True)
         else:
             container.seek(dts if pts == NO_TIME else pts, stream=stream)
@@ -77,12 +77,12 @@ def _seek(key: int, container: InputContainer, stream: av.VideoStream, known: Pa
     except av.FFmpegError:
         return None
     # An edit list can show one packet twice.
-    is_it = (
+    is_exact = (
         first is not None
         and (first.pos, first.size) == (position, size)
         and (is_broadcast(container) or first.pts in (pts, None))
     )
-    return itertools.chain([first], packets) if first is not None and is_it else None
+    return itertools.chain([first], packets) if first is not None and is_exact else None
 
 
 def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[Packet]:
@@ -91,35 +91,37 @@ def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[Pack
 
 def _decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:
     decoder = stream.codec_context
-    with_alpha = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(decoder.name)  # FFmpeg's own drop it
+    with_alpha = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(decoder.name)  # FFmpeg's own decoders drop alpha
     if with_alpha and "1" in (stream.metadata.get("alpha_mode"), stream.metadata.get("ALPHA_MODE")):
         decoder = cast(av.VideoCodecContext, av.CodecContext.create(with_alpha, "r"))
         for tag in ("colorspace", "color_range", "color_primaries", "color_trc"):
             setattr(decoder, tag, getattr(stream.codec_context, tag))
-    if decoder.name == "h264":  # which conceals no damage while it has threads for slices
+    if decoder.name == "h264":  # its error concealment is off when it has slice threads
         decoder.thread_count = 1
-    if decoder is not stream.codec_context or not _says_where_chroma_lies(stream):
+    if decoder is not stream.codec_context or not _has_chroma_siting(stream):
         decoder.options = {"chroma_sample_location": "left"}  # as players assume, where FFmpeg would take the centre
     return decoder
 
 
-def _says_where_chroma_lies(stream: av.VideoStream) -> bool:
+def _has_chroma_siting(stream: av.VideoStream) -> bool:
     """PyAV does not show this tag, but it shows in a Matroska header for the stream."""
     header = io.BytesIO()
     try:
         with av.open(header, "w", "matroska") as trial:
             trial.add_stream_from_template(stream, opaque=True)
             trial.start_encoding()
-    except (ValueError, av.FFmpegError):  # raw pictures, as in Y4M
+    except (ValueError, av.FFmpegError):  # raw video, as in Y4M
         return True
     return _CHROMA_SITING_ELEMENT in header.getvalue()
 
 
 def _in_order(
     decoder: av.VideoCodecContext, packets: Iterator[tuple[int, Packet]], indices: Integers
-) -> Generator[Decoded, None, None]:
-    """The decoder's order is the true one, even where the times are wrong. So frames are numbered as they come, and
-    the index that each brings from its packet serves only to show which are missing."""
+) -> Generator[DecodedFrame, None, None]:
+    """Number the frames in the order that the decoder gives them, which is right even where timestamps are wrong.
+
+    The index that a frame brings from its packet serves only to show which frames are missing.
+    """
     repeats: set[int] = set()
     decoded = _frames_of(decoder, packets, indices, repeats)
     last = next(decoded, None)
@@ -136,9 +138,9 @@ def _in_order(
         if index in arrived:
             arrived.remove(index)
             last = waiting.popleft()
-            yield Decoded(index, last, last.is_corrupt)
+            yield DecodedFrame(index, last, last.is_corrupt)
         else:
-            yield Decoded(index, last, index not in repeats)
+            yield DecodedFrame(index, last, index not in repeats)
         repeats.discard(index)
 
 
@@ -149,21 +151,21 @@ def _frames_of(
     for place, packet in itertools.chain(packets, [(0, None)]):
         if packet is not None:
             packet.pts = packet.dts = int(indices[place])
-            if packet.size <= _MOST_IN_REPEAT:
+            if packet.size <= _MOST_REPEAT_BYTES:
                 repeats.add(packet.pts)
             if not packet.size:  # it would tell the decoder that the stream has ended
                 continue
         try:
             frames = decoder.decode(packet)
         except av.FFmpegError as error:
-            if isinstance(error, MemoryError) and decoder.name != "libdav1d":  # which says that of damage too
+            if isinstance(error, MemoryError) and decoder.name != "libdav1d":  # dav1d reports damage that way too
                 raise
-            continue  # its frame will be missed, and named then
+            continue  # `_in_order` finds the frame missing, and marks the damage
         yield from (frame for frame in frames if frame.pts is not None and frame.pts >= 0)
 
 
-def progressive(frames: Iterable[Numbered], path: Path) -> Iterator[Numbered]:
-    """A frame for each frame. Each depends on its two neighbours alone, so reading can begin anywhere."""
+def progressive(frames: Iterable[IndexedFrame], path: Path) -> Iterator[IndexedFrame]:
+    """Deinterlace the frames that need it, one for one. Each depends only on its neighbours, so seeking is exact."""
     before, warned = None, False
     for own, after in itertools.pairwise(itertools.chain(frames, [None])):
         assert own is not None
@@ -176,7 +178,7 @@ def progressive(frames: Iterable[Numbered], path: Path) -> Iterator[Numbered]:
 
 
 def _deinterlaced(before: av.VideoFrame | None, frame: av.VideoFrame, after: av.VideoFrame | None) -> av.VideoFrame:
-    before, after = (one if one and layout_of(one) == layout_of(frame) else None for one in (before, after))
+    before, after = (one if one and format_and_size(one) == format_and_size(frame) else None for one in (before, after))
     graph = filter_graph(frame, ("bwdif", "mode=send_frame"))
     for one in [*filter(None, (before, frame, after)), None]:
         graph.vpush(one)

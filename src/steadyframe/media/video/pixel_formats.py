@@ -21,14 +21,14 @@ from steadyframe.media.colour import FULL_RANGE, UNSPECIFIED, YCGCO, Colour, mat
 _RESAMPLING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND
 _STRIP_ROWS = 48
 
-_NOT_CARRIED = {
+_DROPPED_SIDE_DATA = {
     "A53_CC": "closed captions",
     "DOVI_METADATA": "Dolby Vision data",
     "DYNAMIC_HDR_PLUS": "HDR10+ data",
     "SPHERICAL": "360° projection",
     "STEREO3D": "3D layout",
 }
-_FASTEST = 1000
+_MOST_FRAME_RATE = 1000
 
 
 def filter_graph(frame: av.VideoFrame, *filters: tuple[str, str]) -> Graph:
@@ -47,20 +47,20 @@ def filter_graph(frame: av.VideoFrame, *filters: tuple[str, str]) -> Graph:
     return graph
 
 
-def layout_of(frame: av.VideoFrame) -> tuple[str, tuple[int, int]]:
+def format_and_size(frame: av.VideoFrame) -> tuple[str, tuple[int, int]]:
     return frame.format.name, (frame.width, frame.height)
 
 
-def bits_of(layout: av.VideoFormat) -> int:
-    return max(component.bits for component in layout.components)
+def bits_of(pixel_format: av.VideoFormat) -> int:
+    return max(component.bits for component in pixel_format.components)
 
 
-def has_alpha(layout: av.VideoFormat) -> bool:
-    return layout.has_palette or any(component.is_alpha for component in layout.components)
+def has_alpha(pixel_format: av.VideoFormat) -> bool:
+    return pixel_format.has_palette or any(component.is_alpha for component in pixel_format.components)
 
 
-def is_rgb(layout: av.VideoFormat) -> bool:
-    return layout.is_rgb or layout.has_palette
+def is_rgb(pixel_format: av.VideoFormat) -> bool:
+    return pixel_format.is_rgb or pixel_format.has_palette
 
 
 def colour_of(frame: av.VideoFrame) -> Colour:
@@ -83,12 +83,12 @@ def to_pixels(
     if frame.colorspace == YCGCO:
         colour = replace(colour, matrix=YCGCO)
     if is_rgb(frame.format):
-        layout, matrix = ("gbrap" if alpha else "gbrp"), np.eye(3)[[2, 0, 1]] / top
+        pixel_format, matrix = ("gbrap" if alpha else "gbrp"), np.eye(3)[[2, 0, 1]] / top
     else:
-        layout, matrix = ("yuva444p" if alpha else "yuv444p"), colour.codes_to_rgb(bits)
+        pixel_format, matrix = ("yuva444p" if alpha else "yuv444p"), colour.codes_to_rgb(bits)
     width, height = size[::-1] if swaps_axes(frame) else size
-    layout += "16le" if bits > 8 else ""
-    planes = planes_of(_resample(frame, layout, (width, height), colour, reformatter))
+    pixel_format += "16le" if bits > 8 else ""
+    planes = planes_of(_resample(frame, pixel_format, (width, height), colour, reformatter))
     rgb = np.empty((height, width, 3), np.float32)
     for rows in _strips(height):
         codes = cv2.merge([plane[rows] for plane in planes[:3]]).astype(np.float32)
@@ -97,22 +97,22 @@ def to_pixels(
 
 
 def from_pixels(
-    frame: ClipFrame, layout: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int
+    frame: ClipFrame, pixel_format: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int
 ) -> av.VideoFrame:
-    bits, rgb = bits_of(layout), as_rgb(frame.pixels)
-    full_chroma = ("yuva444p" if has_alpha(layout) else "yuv444p") + (f"{bits}le" if bits > 8 else "")
+    bits, rgb = bits_of(pixel_format), as_rgb(frame.pixels)
+    full_chroma = ("yuva444p" if has_alpha(pixel_format) else "yuv444p") + (f"{bits}le" if bits > 8 else "")
     video_frame = av.VideoFrame(rgb.shape[1], rgb.shape[0], full_chroma)
     planes, rounding = planes_of(video_frame), colour.rgb_to_codes(bits) + np.array([0, 0, 0, 0.5])
     for rows in _strips(len(rgb)):
         codes = np.clip(cv2.transform(np.clip(rgb[rows], 0, 1), rounding), 0, 2**bits - 1)
         for plane, values in zip(planes[:3], cv2.split(codes.astype(planes[0].dtype)), strict=True):
             plane[rows] = values
-    if has_alpha(layout):
+    if has_alpha(pixel_format):
         planes[3][:] = 2**bits - 1 if frame.alpha is None else np.clip(frame.alpha, 0, 1) * (2**bits - 1) + 0.5
     # Chroma goes in line with the left of its luma, as nearly all video has it. PyAV has no other way to say so.
     siting = filter_graph(video_frame, ("setparams", "chroma_location=left"))
     siting.vpush(video_frame)
-    converted = _resample(siting.vpull(), layout.name, (width, len(rgb)), colour, reformatter)
+    converted = _resample(siting.vpull(), pixel_format.name, (width, len(rgb)), colour, reformatter)
     # Some encoders take the tags from each frame.
     converted.colorspace, converted.color_range = colour.matrix, colour.range_tag
     converted.color_primaries, converted.color_trc = colour.primaries, colour.transfer
@@ -142,14 +142,19 @@ def _upright(pixels: NDArray[Any], matrix: NDArray[Any]) -> Pixels:
 
 
 def _resample(
-    frame: av.VideoFrame, layout: str, size: tuple[int, int], colour: Colour, reformatter: VideoReformatter
+    frame: av.VideoFrame, pixel_format: str, size: tuple[int, int], colour: Colour, reformatter: VideoReformatter
 ) -> av.VideoFrame:
-    """Change the planes' sizes and depth alone. One range on both sides stops FFmpeg from rescaling the values."""
+    """Change the planes' sizes and depth alone. With the same range on both sides, FFmpeg rescales no values."""
     same_range = FULL_RANGE if is_rgb(frame.format) else colour.range_tag
     tag, frame.colorspace = frame.colorspace, UNSPECIFIED  # or FFmpeg refuses a matrix that it has no need to know
     try:
         return reformatter.reformat(
-            frame, *size, layout, src_color_range=same_range, dst_color_range=same_range, interpolation=_RESAMPLING
+            frame,
+            *size,
+            pixel_format,
+            src_color_range=same_range,
+            dst_color_range=same_range,
+            interpolation=_RESAMPLING,
         )
     finally:
         frame.colorspace = tag
@@ -163,11 +168,11 @@ def _strips(height: int) -> list[slice]:
 def rate_of(stream: av.VideoStream) -> Fraction:
     """The nominal frame rate. Where FFmpeg cannot tell, it offers the rate of the clock."""
     rates = (stream.guessed_rate, stream.average_rate)
-    return Fraction(next((rate for rate in rates if rate and rate < _FASTEST), DEFAULT_RATE))
+    return Fraction(next((rate for rate in rates if rate and rate < _MOST_FRAME_RATE), DEFAULT_RATE))
 
 
 def describe(path: Path, stream: av.VideoStream, first: av.VideoFrame, count: int) -> ClipInfo:
-    layout, aspect, rate = first.format, Fraction(stream.sample_aspect_ratio or 1), rate_of(stream)
+    pixel_format, aspect, rate = first.format, Fraction(stream.sample_aspect_ratio or 1), rate_of(stream)
     turned = swaps_axes(first)
     return ClipInfo(
         path=path,
@@ -176,18 +181,18 @@ def describe(path: Path, stream: av.VideoStream, first: av.VideoFrame, count: in
         height=first.width if turned else first.height,
         rate=rate,
         time_base=Fraction(stream.time_base or 1 / rate),
-        bits=bits_of(layout),
-        alpha=has_alpha(layout),
-        full_chroma=layout.name.startswith(("yuv444", "yuvj444", "yuva444")),
-        sound=bool(stream.container.streams.audio),
+        bits=bits_of(pixel_format),
+        alpha=has_alpha(pixel_format),
+        full_chroma=pixel_format.name.startswith(("yuv444", "yuvj444", "yuva444")),
+        has_audio=bool(stream.container.streams.audio),
         pixel_aspect=1 / aspect if turned else aspect,
         colour=_with_side_data(colour_of(first), first),
     )
 
 
-def not_carried(first: av.VideoFrame) -> list[str]:
-    """What travels inside the pictures and is lost with them."""
-    return [name for key, name in _NOT_CARRIED.items() if first.side_data.get(key) is not None]
+def dropped_side_data(first: av.VideoFrame) -> list[str]:
+    """The names of the data that is embedded in the video stream, and so is lost when that is encoded again."""
+    return [name for key, name in _DROPPED_SIDE_DATA.items() if first.side_data.get(key) is not None]
 
 
 def _with_side_data(colour: Colour, frame: av.VideoFrame) -> Colour:

@@ -9,21 +9,20 @@ from pathlib import Path
 from av.video.reformatter import VideoReformatter
 
 from steadyframe.errors import SteadyframeError, some, warn
-from steadyframe.media.clip import ClipFrame, Source, as_described, with_alpha_checked
+from steadyframe.media.clip import ClipFrame, Source, as_described, clock, with_alpha_checked
 from steadyframe.media.colour import check_matrix
-from steadyframe.media.times import clock
 from steadyframe.media.tracks.excerpt import Excerpt
-from steadyframe.media.video.containers import is_broadcast, open_video
-from steadyframe.media.video.decoder import Decoded, Numbered, decode, keyframes_for, progressive
-from steadyframe.media.video.pixel_formats import describe, not_carried, to_pixels
+from steadyframe.media.video.decoder import DecodedFrame, IndexedFrame, decode, keyframes_for, progressive
+from steadyframe.media.video.demux import is_broadcast, open_video
+from steadyframe.media.video.pixel_formats import describe, dropped_side_data, to_pixels
 from steadyframe.media.video.scan import scan
 from steadyframe.media.video.timeline import timeline_of
 
-_ONE_FAULT_S = 2
+_SAME_DAMAGE_S = 2
 
 
 class VideoFile(Source):
-    """Its times begin at zero, with the first picture or the first sound. It holds no open file, and can be pickled."""
+    """Its times begin at zero, with the first video or audio. It holds no open file, and can be pickled."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._file, self._scan = path, path.absolute(), scan(path)
@@ -38,14 +37,14 @@ class VideoFile(Source):
                     raise empty
             check_matrix(first.frame.colorspace, path)
             timeline = timeline.without_first(first.number)  # a cut may open on frames that need what was cut away
-            sounds_s = [(one.start_time or 0) * (one.time_base or 0) for one in container.streams.audio]
-            zero = min([int(timeline.ticks[0]), *(max(0, round(start_s / time_base)) for start_s in sounds_s)])
-            is_animation = container.format.name in ("gif", "apng")  # where a pause is meant
+            audio_starts_s = [(one.start_time or 0) * (one.time_base or 0) for one in container.streams.audio]
+            zero = min([int(timeline.ticks[0]), *(max(0, round(start_s / time_base)) for start_s in audio_starts_s)])
+            is_animation = container.format.name in ("gif", "apng")  # whose long frames are pauses, not holes
             self.timeline = timeline.shifted(-zero)
             self.info = replace(describe(path, stream, first.frame, len(timeline)), rate=self._scan.rate)
-        self.not_carried, self.sound_checksum = not_carried(first.frame), self._scan.sound_checksum
+        self.dropped_side_data, self.audio_checksum = dropped_side_data(first.frame), self._scan.audio_checksum
         self.info = with_alpha_checked(self)
-        if first.number and timeline.indices[0] < 0:  # and not just the B-frames that lead up to the first packet's
+        if first.number and timeline.indices[0] < 0:  # more are lost than the B-frames that open a cut
             warn(f"The first {first.number} frames of {path} cannot be decoded, and are left out.")
         places = {timeline.gap_near(packet) for packet in self._scan.skips}
         if places := places | set(() if is_animation else timeline.holes()):
@@ -59,7 +58,7 @@ class VideoFile(Source):
     @contextmanager
     def reading(self) -> Iterator[Callable[[int], ClipFrame]]:
         info, reformatter, packets, indices = self.info, VideoReformatter(), self._scan.packets, self.timeline.indices
-        frames: Iterator[Numbered] = iter(())
+        frames: Iterator[IndexedFrame] = iter(())
         place = info.frames
 
         def frame_at(index: int) -> ClipFrame:
@@ -97,12 +96,12 @@ class VideoFile(Source):
         indices = self.timeline.indices
         return int(indices[keyframes_for(index, self._scan.packets, indices)].max(initial=0))
 
-    def _with_damage_named(self, decoded: Iterator[Decoded]) -> Iterator[Numbered]:
+    def _with_damage_named(self, decoded: Iterator[DecodedFrame]) -> Iterator[IndexedFrame]:
         last_s = None
         for one in decoded:
             if one.damaged:
                 time_s = self.time_of(one.number)
-                if last_s is None or time_s > last_s + _ONE_FAULT_S:
+                if last_s is None or time_s > last_s + _SAME_DAMAGE_S:
                     warn(f"{self.path} is damaged at {clock(time_s)}. Where a frame is lost, the one before is held.")
                 last_s = time_s
             yield one.number, one.frame

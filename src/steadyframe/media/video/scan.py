@@ -14,9 +14,9 @@ import av
 import numpy as np
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.media.video.containers import Packet, is_broadcast, is_end_marker, open_video, read_errors
+from steadyframe.media.video.demux import Packet, is_broadcast, is_end_marker, open_video, read_errors
 from steadyframe.media.video.pixel_formats import rate_of
-from steadyframe.media.video.timeline import NO_TIME, PACKET, Packets
+from steadyframe.media.video.timeline import NO_TIME, PACKET, PacketTable
 
 _END_TOLERANCE_S = 0.25
 _SAMPLED_BYTES = 4096
@@ -27,27 +27,27 @@ _VP8_SHOW_FRAME = 0x10
 
 @dataclass(frozen=True)
 class Scan:
-    packets: Packets
-    """Those of the pictures, in the order of the file."""
+    packets: PacketTable
+    """Of the video stream, in the order of the file."""
     rate: Fraction
     skips: list[int]
-    """How many of them had been read at each place where the demuxer met damage."""
+    """For each place where the demuxer skipped damage, the number of video packets before it."""
     checksum: int
-    """Of the pictures and their times."""
+    """Of the video packets and their times."""
     sampled_checksum: int
-    """Of a part of each, as version 1 of a render's work folder has it."""
-    sound_checksum: int
+    """The same from 4 KB of each packet, as version 1 of a render's work folder stored it."""
+    audio_checksum: int
 
 
 def scan(path: Path) -> Scan:
     rows, skips, checksums = array("q"), [], defaultdict[int, int](int)
     count, read_to, end_s, cut_short, whole = 0, 0, 0.0, False, 0
-    with _complaints() as complaint_from, open_video(path) as (container, stream), read_errors(path):
-        demuxer, pictures, framing = container.format.name, stream.index, Framing(path, stream)
+    with _error_log() as new_error_from, open_video(path) as (container, stream), read_errors(path):
+        demuxer, video, parser = container.format.name, stream.index, _FrameParser(path, stream)
         ticks_s = [float(one.time_base or 0) for one in container.streams]
         for packet in container.demux():
-            complaint = complaint_from(demuxer)
-            if packet.is_corrupt or (complaint and "prematurely" not in complaint):
+            error = new_error_from(demuxer)
+            if packet.is_corrupt or (error and "prematurely" not in error):
                 skips.append(count)
             if is_end_marker(packet):
                 continue
@@ -55,8 +55,8 @@ def scan(path: Path) -> Scan:
             end_s = max(end_s, ((pts or dts or 0) + (packet.duration or 0)) * ticks_s[index])
             read_to, cut_short = (position or 0) + size, packet.is_corrupt
             checksums[index] = zlib.crc32(memoryview(packet)[size // 2 :][:_SAMPLED_BYTES], checksums[index])
-            if index == pictures:
-                rows.extend((_or_none(pts), _or_none(dts), _or_none(position), size, *framing.read(packet)))
+            if index == video:
+                rows.extend((_or_no_time(pts), _or_no_time(dts), _or_no_time(position), size, *parser.read(packet)))
                 count, whole = count + 1, zlib.crc32(memoryview(packet), whole)
         # Each part of a fragmented MP4 leads to the next, so damage ends it, and its length is nowhere declared.
         if demuxer.startswith("mov") and not stream.frames and read_to < 0.9 * path.stat().st_size - _SAMPLED_BYTES:
@@ -68,34 +68,34 @@ def scan(path: Path) -> Scan:
                 f"{path} is truncated: it ends at {end_s:.2f} s of {declared_s:.2f} s. Copy or download it again, "
                 "or keep what is there with: ffmpeg -i FILE -c copy NEW_FILE"
             )
-        sound = sum(checksums[one.index] for one in container.streams.audio)
-    of_pictures = zlib.crc32(rows, whole), zlib.crc32(rows, checksums[pictures])
-    return Scan(np.frombuffer(rows, PACKET), framing.rate, skips, *of_pictures, sound)
+        audio = sum(checksums[one.index] for one in container.streams.audio)
+    of_video = zlib.crc32(rows, whole), zlib.crc32(rows, checksums[video])
+    return Scan(np.frombuffer(rows, PACKET), parser.rate, skips, *of_video, audio)
 
 
 @contextmanager
-def _complaints() -> Iterator[Callable[[str], str]]:
-    """Matroska's demuxer steps over damage, and tells only the log. This gives a named part's error, if it is new."""
+def _error_log() -> Iterator[Callable[[str], str]]:
+    """Matroska's demuxer skips damage and only logs it. This gives a component's last logged error, if it is new."""
     level, (seen, _) = av.logging.get_level(), av.logging.get_last_error()
 
-    def complaint_from(part: str) -> str:
+    def new_error_from(part: str) -> str:
         nonlocal seen
         before, (seen, last) = seen, av.logging.get_last_error()
         return last[2] if last and seen != before and last[1] == part else ""
 
     av.logging.set_level(av.logging.PANIC if level is None else level)
     try:
-        yield complaint_from
+        yield new_error_from
     finally:
         av.logging.set_level(level)
 
 
-def _or_none(value: int | None) -> int:
+def _or_no_time(value: int | None) -> int:
     return NO_TIME if value is None else value
 
 
-class Framing:
-    """Reads a stream's packets in turn."""
+class _FrameParser:
+    """Tells which packets begin a frame. Some hold a second field, or a frame that is never shown."""
 
     def __init__(self, path: Path, stream: av.VideoStream) -> None:
         decoder = stream.codec_context
@@ -115,7 +115,7 @@ class Framing:
 
 
 def _is_interlaced_h264(path: Path, decoder: av.VideoCodecContext) -> bool:
-    """Camcorders and broadcasters give each of its fields a packet. MP4 does not say, so a frame is asked."""
+    """Camcorders and broadcasters give each of its fields a packet. MP4 has no tag for it, so a frame is decoded."""
     if decoder.name != "h264" or not decoder.framerate:
         return False
     if decoder.field_order:

@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 PACKET = np.dtype([(name, np.int64) for name in ("pts", "dts", "position", "size", "duration", "key", "shown")])
 NO_TIME = -(2**62)
 MOST_REORDERED = 16
-"""How far from its place in the showing a codec may store a frame."""
+"""How far from its place in presentation order a codec may store a frame."""
 
-# As in ffmpeg, a clock has restarted if it steps back by more than the first or, in a broadcast, on by the second.
+# As in ffmpeg, a clock has restarted if it goes back by STEP_BACK_S or, in a broadcast, forward by LEAP_S.
 STEP_BACK_S = Fraction(1, 10)
 LEAP_S = 10
 
 _MOST_HOLES = 0.05
-_CUT_OFF = 3
-"""A copy that was cut short among B-frames has a hole in its last few frames, and is none the worse."""
+_TRAILING_FRAMES = 3
+"""A copy that was cut short among B-frames has a hole in its last few frames, which is not damage."""
 
-Packets = NDArray[np.void]
+PacketTable = NDArray[np.void]
 Integers = NDArray[np.int64]
 
 
@@ -47,7 +47,7 @@ class Timeline:
 
     def holes(self) -> list[int]:
         """The frames after which some are missing, if the rate is otherwise constant."""
-        steps = np.diff(self.ticks[:-_CUT_OFF])
+        steps = np.diff(self.ticks[:-_TRAILING_FRAMES])
         ratios = steps / (np.median(steps) if len(steps) else 1)
         is_constant = np.count_nonzero(np.abs(ratios - 1) > 0.25) <= _MOST_HOLES * len(steps)
         return np.flatnonzero(ratios > 1.75).tolist() if is_constant else []
@@ -60,7 +60,7 @@ class Timeline:
         return first + int(holes[0]) if len(holes) else own
 
 
-def timeline_of(packets: Packets, time_base: Fraction, rate: Fraction, *, broadcast: bool) -> Timeline:
+def timeline_of(packets: PacketTable, time_base: Fraction, rate: Fraction, *, broadcast: bool) -> Timeline:
     shown = packets[packets["shown"] == 1]
     period = 1 / (rate * time_base)
     stamps, offsets = _on_one_clock(_stamps(shown, period), shown, period, time_base, broadcast)
@@ -77,7 +77,7 @@ def timeline_of(packets: Packets, time_base: Fraction, rate: Fraction, *, broadc
     return Timeline(indices, np.append(ticks, ticks[-1] + last), offsets)
 
 
-def _stamps(packets: Packets, period: Fraction) -> Integers:
+def _stamps(packets: PacketTable, period: Fraction) -> Integers:
     """A time for each packet. AVI and MPEG-PS give only the times of decoding, and a raw stream gives none."""
     pts, dts = packets["pts"], packets["dts"]
     if NO_TIME not in pts:
@@ -92,13 +92,13 @@ def _stamps(packets: Packets, period: Fraction) -> Integers:
 
 
 def _on_one_clock(
-    stamps: Integers, packets: Packets, period: Fraction, time_base: Fraction, broadcast: bool
+    stamps: Integers, packets: PacketTable, period: Fraction, time_base: Fraction, broadcast: bool
 ) -> tuple[Integers, tuple[int, ...]]:
     """Wherever the clock restarts, go on from the end of what came before. One stray time is no restart."""
-    # Only these times rise in a sound file. The others come and go with the B-frames.
+    # Only decoding times and those of keyframes always rise in an intact file. B-frames reorder the others.
     marks = np.flatnonzero((packets["dts"] != NO_TIME) if broadcast else packets["key"])
     clock_s = (packets["dts"] if broadcast else stamps)[marks] * float(time_base)
-    if not broadcast:  # keyframes are far apart, so each is held against the packet before it
+    if not broadcast:  # keyframes are far apart, so each is compared with the packet before it
         before_s = stamps[np.maximum(marks - 1, 0)] * float(time_base)
     else:
         before_s = np.append(clock_s[:1], clock_s[:-1])

@@ -1,4 +1,4 @@
-"""Encode pictures into segments, then join those without encoding them again, and weave in the other tracks.
+"""Encode frames into segments, then join those without encoding them again, and mux in the other tracks.
 
 A segment is a Matroska file of evenly spaced frames, which get their true times when they are joined.
 """
@@ -20,10 +20,9 @@ from av.video.reformatter import VideoReformatter
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.media.clip import ClipFrame, ClipInfo
 from steadyframe.media.tracks.excerpt import Excerpt
-from steadyframe.media.tracks.remux import OtherTracks, Routes
-from steadyframe.media.tracks.tags import copy_tags
+from steadyframe.media.tracks.remux import Remuxer, TrackPlan, copy_tags
 from steadyframe.media.video.codecs import Encoding
-from steadyframe.media.video.containers import Packet, open_video, read_errors
+from steadyframe.media.video.demux import Packet, open_video, read_errors
 from steadyframe.media.video.pixel_formats import from_pixels
 
 _B_FRAME_DELAY = 2
@@ -33,22 +32,22 @@ os.environ.setdefault("SVT_LOG", "0")  # or the AV1 encoder prints a page for ev
 
 
 def write_segment(path: Path, frames: Iterable[ClipFrame], info: ClipInfo, encoding: Encoding) -> None:
-    layout, reformatter = av.VideoFormat(encoding.layout), VideoReformatter()
+    pixel_format, reformatter = av.VideoFormat(encoding.pixel_format), VideoReformatter()
     with open_output(path, "matroska") as output:
-        stream = add_pictures(output, info, encoding)
+        stream = add_video_stream(output, info, encoding)
         for index, frame in enumerate(frames):
-            converted = from_pixels(frame, layout, encoding.colour, reformatter, encoding.width)
+            converted = from_pixels(frame, pixel_format, encoding.colour, reformatter, encoding.width)
             converted.time_base, converted.pts = 1 / info.rate, index
             output.mux(stream.encode(converted))
         output.mux(stream.encode(None))
 
 
-def add_pictures(output: OutputContainer, info: ClipInfo, encoding: Encoding) -> av.VideoStream:
+def add_video_stream(output: OutputContainer, info: ClipInfo, encoding: Encoding) -> av.VideoStream:
     options = encoding.options | {"chroma_sample_location": "left"}
     stream = output.add_stream(encoding.encoder, info.rate, options, time_base=1 / info.rate)
     assert isinstance(stream, av.VideoStream)
     encoder, colour = stream.codec_context, encoding.colour
-    encoder.width, encoder.height, encoder.pix_fmt = encoding.width, info.height, encoding.layout
+    encoder.width, encoder.height, encoder.pix_fmt = encoding.width, info.height, encoding.pixel_format
     encoder.sample_aspect_ratio = encoding.pixel_aspect
     encoder.colorspace, encoder.color_range = colour.matrix, colour.range_tag
     encoder.color_primaries, encoder.color_trc = colour.primaries, colour.transfer
@@ -83,11 +82,11 @@ def open_output(path: Path, muxer: str) -> Iterator[OutputContainer]:
 
 
 @dataclass(frozen=True)
-class Accompaniment:
-    """All that goes with the pictures."""
+class SourceTracks:
+    """The tracks to mux with the video, and how."""
 
     excerpt: Excerpt
-    routes: Routes
+    plan: TrackPlan
 
 
 def join(
@@ -96,40 +95,40 @@ def join(
     info: ClipInfo,
     encoding: Encoding,
     time_of: Callable[[int], Fraction],
-    others: Accompaniment | None,
+    others: SourceTracks | None,
 ) -> None:
     """`segments` are files with their numbers of frames. `time_of` gives each frame's time, and then the end's."""
     with ExitStack() as stack:
         output = stack.enter_context(open_output(path, encoding.container.muxer))
-        stream = add_pictures(output, info, encoding)
+        stream = add_video_stream(output, info, encoding)
         stream.time_base = info.time_base
         stream.codec_context.open()
         with open_video(segments[0][0]) as (_, first):  # Matroska has put the packets and the header in its own form
             stream.codec_context.extradata = first.codec_context.extradata
         delay = _B_FRAME_DELAY if encoding.encoder.startswith("libx26") else 0
-        packets: Iterable[Packet] = _timed(_pictures(segments, stream, info.rate), time_of, info, delay)
+        packets: Iterable[Packet] = _timed(_video_packets(segments, stream, info.rate), time_of, info, delay)
         if others:
-            source, pictures = stack.enter_context(open_video(others.excerpt.path))
-            copy_tags(source, pictures, output, others.excerpt, info.rate)
-            tracks = OtherTracks(source, output, others.excerpt, others.routes).packets()
+            source, video = stack.enter_context(open_video(others.excerpt.path))
+            copy_tags(source, video, output, others.excerpt, info.rate)
+            tracks = Remuxer(source, output, others.excerpt, others.plan).packets()
             packets = heapq.merge(packets, tracks, key=lambda packet: (packet.dts or 0) * float(packet.time_base))
         output.start_encoding()
         for packet in packets:
             output.mux(packet)
 
 
-def _pictures(segments: Sequence[tuple[Path, int]], stream: av.VideoStream, rate: Fraction) -> Iterator[Packet]:
-    """With the index of its frame as each packet's `pts`."""
+def _video_packets(segments: Sequence[tuple[Path, int]], stream: av.VideoStream, rate: Fraction) -> Iterator[Packet]:
+    """The segments' packets, each with the index of its frame as its `pts`."""
     firsts = itertools.accumulate((count for _, count in segments), initial=0)
     for (path, count), first in zip(segments, firsts, strict=False):
-        with open_video(path) as (container, pictures), read_errors(path):
+        with open_video(path) as (container, video), read_errors(path):
             found = 0
-            for packet in container.demux(pictures):
+            for packet in container.demux(video):
                 if packet.pts is not None and (found := found + 1) <= count:
                     packet.pts = first + round(packet.pts * packet.time_base * rate)
                     packet.stream = stream
                     yield packet
-            if found != count or pictures.codec_context.extradata != stream.codec_context.extradata:
+            if found != count or video.codec_context.extradata != stream.codec_context.extradata:
                 raise SteadyframeError(
                     f"{path} is damaged, or was made by another version of the encoder. "
                     "Delete it, and run the same command to make it again."

@@ -13,8 +13,8 @@ from av.video.reformatter import VideoReformatter
 from steadyframe.errors import SteadyframeError, warn
 from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Source, check_size
 from steadyframe.media.colour import BT2020, UNSPECIFIED, Colour, matrix_for
-from steadyframe.media.video.containers import SIZE_LIMIT
 from steadyframe.media.video.decoder import progressive
+from steadyframe.media.video.demux import SIZE_LIMIT
 from steadyframe.media.video.pixel_formats import describe, from_pixels, planes_of, to_pixels
 
 _MOST_OPENING_FRAMES = 250
@@ -22,8 +22,10 @@ _MOST_OPENING_PIXELS = 100_000_000
 
 
 class PipedClip(Source):
-    """Its opening is kept, and `info` describes that alone: it is all that can be sampled. The frames run on past it
-    to the pipe's end, but those can be read only once."""
+    """Standard input. Its opening frames are buffered for probing, and `info` counts only those.
+
+    `frames` runs on to the end of the pipe, but the later frames can be read only once.
+    """
 
     def __init__(self) -> None:
         if sys.stdin.isatty():
@@ -53,7 +55,7 @@ class PipedClip(Source):
         return index / self.info.rate
 
     def checksum(self, frames: range) -> int:
-        """Any that have not yet come are read, and so are lost."""
+        """This reads the pipe up to the last of `frames`, and discards what it reads."""
         while len(self._checksums) < frames.stop and next(self._rest, None):
             pass
         return zlib.crc32(repr(self._checksums[frames.start : frames.stop].tolist()).encode())
@@ -62,7 +64,7 @@ class PipedClip(Source):
         return zlib.crc32(b"".join(planes_of(frame)[0][frame.height // 2].tobytes() for _, frame in self._opening))
 
     def read(self, size: int) -> bytes:
-        """For FFmpeg, which does not say when a stream ends inside a frame."""
+        """FFmpeg reads through this. It counts the bytes, since FFmpeg ignores a stream that ends inside a frame."""
         data = sys.stdin.buffer.read1(size)  # type: ignore[union-attr]
         self._received += len(data)
         return data
@@ -85,10 +87,10 @@ class PipedClip(Source):
 
 
 def write_pipe(frames: Iterable[ClipFrame], info: ClipInfo) -> None:
-    """Y4M has one rate, so a frame that lasts longer is repeated, to stay in step with sound that is added later."""
+    """Y4M has one rate, so a frame that lasts longer is repeated, to stay in step with audio that is added later."""
     bits = next(bits for bits in (8, 10, 12, 16) if bits >= min(info.bits, 16))
     chroma = "444" if info.full_chroma else "420"
-    layout, reformatter = av.VideoFormat(f"yuv{chroma}p" + (f"{bits}le" if bits > 8 else "")), VideoReformatter()
+    pixel_format, reformatter = av.VideoFormat(f"yuv{chroma}p" + (f"{bits}le" if bits > 8 else "")), VideoReformatter()
     # It has no tag for the matrix either, so readers go by the size.
     matrix = BT2020 if info.colour.matrix == BT2020 else matrix_for(UNSPECIFIED, info.width, info.height)
     colour, rate, aspect = Colour(matrix, info.colour.full_range), info.rate, info.pixel_aspect
@@ -103,7 +105,7 @@ def write_pipe(frames: Iterable[ClipFrame], info: ClipInfo) -> None:
     )
     owed = Fraction(0)
     for frame in frames:
-        planes = planes_of(from_pixels(frame, layout, colour, reformatter, info.width))
+        planes = planes_of(from_pixels(frame, pixel_format, colour, reformatter, info.width))
         owed += frame.duration_s * rate
         for _ in range(max(1, round(owed))):
             _send(b"".join([b"FRAME\n", *(plane.tobytes() for plane in planes)]))

@@ -1,4 +1,4 @@
-"""Find how each track can go into the output, before the long work, by muxing the real tracks into nothing.
+"""Decide whether to copy, transcode or drop each track, before the render, by muxing it to the null device.
 
 A header alone proves little: a muxer may refuse at the first odd packet, or only on closing.
 """
@@ -15,12 +15,12 @@ import av
 from av.stream import Discard, Stream
 
 from steadyframe.errors import some, warn
-from steadyframe.media.times import clock
-from steadyframe.media.tracks.audio import decoded, form_of
+from steadyframe.media.clip import clock
+from steadyframe.media.tracks.audio import audio_format_of, decoded
 from steadyframe.media.tracks.excerpt import Excerpt
-from steadyframe.media.tracks.remux import OtherTracks, Routes
-from steadyframe.media.video.codecs import Container
-from steadyframe.media.video.containers import Packet, is_cover, open_video
+from steadyframe.media.tracks.remux import Remuxer, TrackPlan
+from steadyframe.media.video.codecs import ContainerFormat
+from steadyframe.media.video.demux import Packet, is_cover, open_video
 from steadyframe.media.video.writer import open_output
 
 _TRIAL_S = Fraction(1)
@@ -28,70 +28,73 @@ _AUDIBLE_HOLE_S = 0.04
 _UNPLAYABLE_IN_MP4 = ("pcm", "vorbis")  # the muxer takes them, but players give noise or nothing
 
 
-def find_routes(excerpt: Excerpt, container: Container, suffix: str) -> Routes:
-    """Whatever is not copied bit for bit is warned of, and so is damage in the sound."""
-    with open_video(excerpt.path) as (source, pictures):
-        tracks = [one for one in source.streams if one.index != pictures.index and not _is_rebuilt(one)]
+def plan_tracks(excerpt: Excerpt, container: ContainerFormat, suffix: str) -> TrackPlan:
+    """Whatever is not copied bit for bit is warned of, and so is damage in the audio."""
+    with open_video(excerpt.path) as (source, video):
+        tracks = [one for one in source.streams if one.index != video.index and not _is_made_by_muxer(one)]
         names = {track.index: _name(track) for track in tracks}
         choices = {track.index: _choices(track, container) for track in tracks}
         aac = {track.index for track in tracks if track.codec_context and track.codec_context.name == "aac"}
 
-    def first_that_work(trial: Excerpt) -> dict[int, str | None]:
+    def first_that_mux(trial: Excerpt) -> dict[int, str | None]:
         for index, encoders in choices.items():
-            while encoders and not _works(trial, container, {index: encoders[0]}):
+            while encoders and not _can_mux(trial, container, {index: encoders[0]}):
                 del encoders[0]
         return {index: encoders[0] for index, encoders in choices.items() if encoders}
 
-    routes = first_that_work(replace(excerpt, length_s=_TRIAL_S))
-    listener = _Listener(routes)
-    if not _works(excerpt, container, routes, listener):
-        routes = first_that_work(excerpt)
+    plan = first_that_mux(replace(excerpt, length_s=_TRIAL_S))
+    inspector = _AudioInspector(plan)
+    if not _can_mux(excerpt, container, plan, inspector):
+        plan = first_that_mux(excerpt)
     # AAC's layout is stored once, in the header, so a copy would play only as far as the first change.
-    routes |= {index: container.sound for index in aac & set(routes) if len(listener.forms[index]) > 1}
+    plan |= {index: container.audio_encoder for index in aac & set(plan) if len(inspector.formats[index]) > 1}
     for index, name in names.items():
-        if index not in routes:
+        if index not in plan:
             warn(f"The {name} is dropped, as it cannot be copied into a {suffix} file.")
-        elif routes[index]:
-            warn(f"A {suffix} file cannot hold {name}, so it is transcoded with {routes[index]}.")
-        if seconds := listener.damage_s[index]:
+        elif plan[index]:
+            warn(f"A {suffix} file cannot hold {name}, so it is transcoded with {plan[index]}.")
+        if seconds := inspector.damage_s[index]:
             warn(f"The {name} of {excerpt.path} is damaged at {some(map(clock, seconds), 10)}, or has a hole there.")
-    return routes
+    return plan
 
 
-class _Listener:
-    """Decodes the sound as it goes by. What is to be transcoded stops here: that is slow, and has been tried."""
+class _AudioInspector:
+    """Decodes each audio packet, to find damage and changes of format.
 
-    def __init__(self, routes: Routes) -> None:
-        self._routes = routes
-        self.forms: dict[int, set[object]] = defaultdict(set)
+    It holds back the packets of tracks that will be transcoded, since that is slow and a short trial has passed.
+    """
+
+    def __init__(self, plan: TrackPlan) -> None:
+        self._plan = plan
+        self.formats: dict[int, set[object]] = defaultdict(set)
         self.damage_s: dict[int, list[float]] = defaultdict(list)
         self._ends_s: dict[int, float] = {}
 
     def __call__(self, packet: Packet) -> bool:
         if packet.stream.type != "audio":
             return True
-        index, sounds = packet.stream_index, decoded(packet)
-        self.forms[index].update(map(form_of, sounds or ()))
+        index, frames = packet.stream_index, decoded(packet)
+        self.formats[index].update(map(audio_format_of, frames or ()))
         time_s, known = (packet.pts or 0) * float(packet.time_base), self.damage_s[index]
-        if sounds:
+        if frames:
             end_s = self._ends_s.get(index, math.inf)
-            self._ends_s[index] = (sounds[-1].time or time_s) + sounds[-1].samples / sounds[-1].rate
+            self._ends_s[index] = (frames[-1].time or time_s) + frames[-1].samples / frames[-1].rate
             time_s = end_s if min(end_s, time_s - end_s) > _AUDIBLE_HOLE_S else 0  # a late start is no hole
         # Each fault is named once. A decoder may also stumble on the packet that it starts from.
-        if sounds != [] and time_s > (known[-1] + 1 if known else 0):
+        if frames != [] and time_s > (known[-1] + 1 if known else 0):
             known.append(time_s)
-        return not self._routes[index]
+        return not self._plan[index]
 
 
-def _works(
-    excerpt: Excerpt, container: Container, routes: Routes, listen: Callable[[Packet], bool] | None = None
+def _can_mux(
+    excerpt: Excerpt, container: ContainerFormat, plan: TrackPlan, inspect: Callable[[Packet], bool] | None = None
 ) -> bool:
     try:
         with open_video(excerpt.path) as (source, _), open_output(Path(os.devnull), container.muxer) as output:
             output.add_mux_stream("vp9" if container.is_matroska else "h264", width=16, height=16)
-            tracks = OtherTracks(source, output, excerpt, routes)
+            tracks = Remuxer(source, output, excerpt, plan)
             output.start_encoding()
-            output.mux(tracks.packets(listen))  # type: ignore[arg-type]
+            output.mux(tracks.packets(inspect))  # type: ignore[arg-type]
     except MemoryError:
         raise
     except (ValueError, av.FFmpegError):
@@ -99,7 +102,7 @@ def _works(
     return True
 
 
-def _choices(track: Stream, container: Container) -> list[str | None]:
+def _choices(track: Stream, container: ContainerFormat) -> list[str | None]:
     if track.type == "attachment":
         return [None] if container.muxer == "matroska" else []
     if is_cover(track):
@@ -107,12 +110,12 @@ def _choices(track: Stream, container: Container) -> list[str | None]:
     if not track.codec_context or track.type not in ("audio", "subtitle"):
         return []
     if track.type == "subtitle":
-        return [None, container.subtitles]
+        return [None, container.subtitle_encoder]
     unplayable = container.muxer in ("mp4", "ipod") and track.codec_context.name.startswith(_UNPLAYABLE_IN_MP4)
-    return [container.sound] if unplayable else [None, container.sound]
+    return [container.audio_encoder] if unplayable else [None, container.audio_encoder]
 
 
-def _is_rebuilt(track: Stream) -> bool:
+def _is_made_by_muxer(track: Stream) -> bool:
     """QuickTime keeps timecode and chapters in tracks, which its muxer makes anew from the tags."""
     return track.type == "data" and ("timecode" in track.metadata or track.discard == Discard.all)
 

@@ -24,7 +24,7 @@ SIZE_LIMIT = {"max_pixels": str(2 * MAX_PIXELS)}
 
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    """The file and its pictures."""
+    """The container and its video stream."""
     with read_errors(path):
         # An absolute path is never taken for a URL.
         container = av.open(str(path.absolute()), options=SIZE_LIMIT, metadata_errors="replace")
