@@ -83,17 +83,23 @@ def outline(content):
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_it_loads_runs_trains_and_saves(kind, tmp_path, photos, clip):
+    """Files of weights differ only in how they are read and written, so for most a nudge stands in for training."""
     path, load, network = FORMATS[kind](tmp_path)
     model, image, original_bytes = load(path), torch.rand(2, 3, 36, 52), path.read_bytes()
     torch.testing.assert_close(model(image), network(image), atol=0.01 if kind == "half" else 1e-4, rtol=0)
-    assert sf.measure(model, clip, frames=2).model.warping_error > 0
-    assert sf.run(model, clip, tmp_path / "frames").frames == 8
+    if is_whole := kind in ("state dict", "pt2", "scripted", "traced", "spandrel", "onnx"):
+        assert sf.measure(model, clip, frames=2).model.warping_error > 0
+        assert sf.run(model, clip, tmp_path / "frames").frames == 8
     if kind == "onnx":
-        with pytest.raises(sf.SteadyframeError, match="smooth="):
+        with pytest.raises(sf.SteadyframeError, match=r"frozen graph.*smooth="):
             sf.stabilize(model, photos, steps=1)
+        with pytest.raises(sf.SteadyframeError, match="frozen graph"):
+            export(model, tmp_path / "again.safetensors")
         return
 
-    steady = sf.stabilize(model, photos, steps=3, alpha=0.9, crop_px=32, learning_rate=0.02)
+    steady = sf.stabilize(model, photos, steps=3, alpha=0.9, crop_px=32, learning_rate=0.02) if is_whole else load(path)
+    if not is_whole:
+        steady.network.tone.bias.data += 0.05
     sf.save(steady, saved := tmp_path / f"steady{path.suffix}")
     assert (steady(image) - model(image)).abs().max() > 0.002
     torch.testing.assert_close(load(saved)(image), steady(image), atol=0.01 if kind == "half" else 1e-5, rtol=0)

@@ -2,11 +2,14 @@ import pickle
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import steadyframe as sf
+from steadyframe.models import load as loading
+from steadyframe.models.formats.base import Loaded, ModelInfo
 from tests import networks
 
 FACTORY = f"{networks.__file__}:Aliasing"
@@ -86,6 +89,28 @@ def test_a_file_imports_its_neighbours(tmp_path, monkeypatch, in_package):
 def test_a_wrong_name_is_explained(spec, message):
     with pytest.raises(sf.SteadyframeError, match=message):
         sf.load(spec)
+
+
+def test_the_older_weight_norm_is_copied():
+    with pytest.warns(FutureWarning):
+        network = torch.nn.utils.weight_norm(torch.nn.Conv2d(3, 3, 3, padding=1))
+    model, image = sf.load(network), torch.rand(1, 3, 8, 8)
+    torch.testing.assert_close(model(image), network(image))
+    model(image).sum().backward()
+    assert model.network.weight_g.grad is not None
+    assert network.weight_g.grad is None
+
+
+def test_a_new_format_is_one_entry(monkeypatch, tmp_path):
+    def load(model, options):
+        info = ModelInfo(origin=model, why_untrainable="It is only a number.")
+        return Loaded(networks.Gain(float(model.removeprefix("gain "))), options.conventions, info)
+
+    format = SimpleNamespace(detect=lambda model: str(model).startswith("gain "), load=load)
+    monkeypatch.setattr(loading, "FORMATS", (format, *loading.FORMATS))
+    assert sf.load("gain 0.25")(torch.ones(1, 3, 8, 8)).mean() == 0.25
+    with pytest.raises(sf.SteadyframeError, match="only a number"):
+        sf.save(sf.load("gain 0.25"), tmp_path / "weights.pth")
 
 
 def test_broken_weights_are_not_saved(tmp_path):

@@ -1,6 +1,3 @@
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
-
 import pytest
 import torch
 
@@ -13,11 +10,10 @@ def _there_and_back(path, image):
     return sf.load(path).to(stand_in.NAME).cpu()(image).detach()
 
 
-def test_cpu_brings_a_graph_back_with_its_weights(tmp_path):
+def test_cpu_brings_a_graph_back_with_its_weights(tmp_path, elsewhere):
     network, image = networks.Recording().eval(), torch.rand(1, 3, 32, 32)
     path = export(sf.load(network), tmp_path / "model.pt2").path
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), stand_in.install) as pool:
-        torch.testing.assert_close(pool.submit(_there_and_back, path, image).result(), network(image))
+    torch.testing.assert_close(elsewhere(_there_and_back, path, image), network(image))
 
 
 @pytest.mark.parametrize("kind", ["cuda", "xpu"])

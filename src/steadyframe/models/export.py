@@ -18,9 +18,8 @@ from torch.export import Dim, ExportedProgram
 from steadyframe.errors import SteadyframeError, import_extra, require
 from steadyframe.models.formats.exported_program import read_program
 from steadyframe.models.formats.onnx_model import OnnxNetwork
-from steadyframe.models.formats.spandrel_checkpoint import SpandrelNetwork
 from steadyframe.models.formats.weights import SAFETENSORS, plain_weights
-from steadyframe.models.load import copy_of, refuse_onnx
+from steadyframe.models.load import copy_of
 from steadyframe.models.model import Model
 from steadyframe.storage import check_output, staged, write_errors
 
@@ -43,14 +42,15 @@ class Exported:
 
 def export(model: Model, path: Path, *, force: bool = False) -> Exported:
     """The file holds the network itself, with its own conventions, for the CPU."""
-    require(path.suffix in _FORMATS, "The output's ending", path.suffix, f"one of {', '.join(_FORMATS)}")
-    refuse_onnx(model.network, "exported again")
+    require(path.suffix in _EXPORTERS, "The output's ending", path.suffix, f"one of {', '.join(_EXPORTERS)}")
+    if reason := model.info.why_untrainable or (path.suffix != SAFETENSORS and model.info.why_untraceable):
+        raise SteadyframeError(f"{model.title} cannot be exported as {path.suffix}. {reason}")
     check_output(path, force=force, inputs=model.files)
     model = cast(Model, copy_of(model)).to("cpu")
     sizes = (model.geometry.fixed_input,) if model.geometry.fixed_input else _CHECKED_SIZES
     with staged(path) as draft:
         with write_errors(path):
-            reloaded = _FORMATS[path.suffix](model, draft)
+            reloaded = _EXPORTERS[path.suffix](model, draft)
         difference = max(_difference(model, reloaded, size) for size in sizes)
         if not difference <= _TOLERANCE:
             raise SteadyframeError(
@@ -62,8 +62,8 @@ def export(model: Model, path: Path, *, force: bool = False) -> Exported:
 
 def _to_safetensors(model: Model, path: Path) -> nn.Module:
     reloaded = copy_of(model.network)
-    holder = reloaded.model if isinstance(reloaded, SpandrelNetwork) else reloaded
-    path.write_bytes(plain_weights(holder).serialize(holder, SAFETENSORS))
+    holder = model.info.saved_part(reloaded)
+    plain_weights(holder).write(holder, path)
     holder.load_state_dict(safetensors.torch.load_file(path))
     return reloaded
 
@@ -86,7 +86,7 @@ def _to_onnx(model: Model, path: Path) -> nn.Module:
     return OnnxNetwork(path)
 
 
-_FORMATS: dict[str, Callable[[Model, Path], nn.Module]] = {
+_EXPORTERS: dict[str, Callable[[Model, Path], nn.Module]] = {
     ".onnx": _to_onnx,
     ".pt2": _to_program,
     SAFETENSORS: _to_safetensors,
@@ -94,10 +94,6 @@ _FORMATS: dict[str, Callable[[Model, Path], nn.Module]] = {
 
 
 def _trace(model: Model) -> ExportedProgram:
-    if isinstance(model.network, torch.jit.ScriptModule):
-        raise SteadyframeError(
-            "torch.export cannot read TorchScript. Export from the model's code, as file.py:factory."
-        )
     example = _input(model, _EXAMPLE_SIZE, batch=2 if model.geometry.batched else 1)
     dynamic = {0: Dim.AUTO} | ({} if model.geometry.fixed_input else {2: Dim.DYNAMIC, 3: Dim.DYNAMIC})
     return torch.export.export(model.network, (example,), dynamic_shapes=(dynamic,))

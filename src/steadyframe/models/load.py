@@ -1,8 +1,6 @@
 """Load a model from whatever it came in, and save it back in the same form."""
 
-import copy
 import os
-import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -11,15 +9,32 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from steadyframe.errors import SteadyframeError, option, require, some
+from steadyframe.errors import SteadyframeError, option, some
 from steadyframe.models.conventions import Conventions
 from steadyframe.models.devices import with_graphs_on
-from steadyframe.models.formats import exported_program, factory, spandrel_checkpoint, torchscript
-from steadyframe.models.formats.onnx_model import OnnxNetwork
-from steadyframe.models.formats.weights import plain_weights, read_weights
-from steadyframe.models.model import Container, Model
-from steadyframe.models.spec import is_factory
-from steadyframe.storage import PathLike, check_output, write_file
+from steadyframe.models.formats import (
+    exported_program,
+    factory,
+    onnx_model,
+    spandrel_checkpoint,
+    torch_module,
+    torchscript,
+)
+from steadyframe.models.formats.base import Container, LoadOptions, ModelFormat
+from steadyframe.models.formats.torch_module import copy_of as copy_of
+from steadyframe.models.formats.weights import plain_weights
+from steadyframe.models.model import Model
+from steadyframe.storage import PathLike, check_output, flush_to_disk, staged, write_errors
+
+FORMATS: tuple[ModelFormat, ...] = (
+    torch_module,
+    factory,
+    onnx_model,
+    exported_program,
+    torchscript,
+    spandrel_checkpoint,
+)
+"""The first that detects a model loads it."""
 
 
 def load(
@@ -37,23 +52,13 @@ def load(
     or spandrel file. `range`, `output_range`, `bgr` and `output` state the network's own conventions.
     """
     conventions = Conventions(range=range, output_range=output_range, bgr=bgr, output=output)
-    container: Container | None = None
-    files: tuple[Path, ...] = ()
-    if isinstance(model, nn.Module):
-        network = copy_of(model)
-    elif is_factory(model):
-        network, files = factory.build_network(os.fspath(model)), factory.source_file(os.fspath(model))
-    else:
-        require(weights is None, "weights", str(weights), f"left out, since {model} holds its own weights")
-        (network, container), files = _read_model_file(Path(model)), (Path(model),)
-    if isinstance(network, OnnxNetwork):
-        conventions = network.conventions_for(conventions)
-    if weights is not None:
-        container, files = read_weights(Path(weights), network.float()), (*files, Path(weights))
-    elif container is None and any(p.dtype != torch.float32 for p in network.parameters()):
-        container = plain_weights(network)  # remembers the precision to save in
-    origin = None if isinstance(model, nn.Module) else factory.absolute(os.fspath(model))
-    return Model(network.float(), conventions, container, files, origin).eval()
+    given = os.fspath(model) if isinstance(model, os.PathLike) else model
+    format = next((one for one in FORMATS if one.detect(given)), None)
+    if format is None:
+        what = f"{given} does not exist" if isinstance(given, str) else f"is a {type(given).__name__}"
+        raise SteadyframeError(f"The model {what}. Give a module, a model file, or code as file.py:factory.")
+    loaded = format.load(given, LoadOptions(None if weights is None else Path(weights), conventions))
+    return Model(loaded.network.float(), loaded.conventions, loaded.info).eval()
 
 
 def save(model: nn.Module, path: PathLike, *, force: bool = False) -> None:
@@ -63,7 +68,9 @@ def save(model: nn.Module, path: PathLike, *, force: bool = False) -> None:
     network, container = _network_and_container(model)
     if broken := [name for name, weight in network.named_parameters() if not weight.isfinite().all()]:
         raise SteadyframeError(f"The weights {some(broken)} hold NaN or infinity, so {path} was not written.")
-    write_file(path, container.serialize(network, path.suffix))
+    with staged(path) as draft, write_errors(path):
+        container.write(network, draft)
+        flush_to_disk(draft)
 
 
 def check_saveable(model: nn.Module, path: Path, *, force: bool) -> None:
@@ -76,44 +83,24 @@ def check_saveable(model: nn.Module, path: Path, *, force: bool) -> None:
     check_output(path, force=force, inputs=model.files if isinstance(model, Model) else ())
 
 
-def copy_of(module: nn.Module) -> nn.Module:
-    with torch.no_grad(), warnings.catch_warnings():  # with gradients, a TorchScript parameter's copy is no leaf
-        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # torch's own, on copying an exported program
-        duplicate = copy.deepcopy(module)
-    for original, copied in zip(module.parameters(), duplicate.parameters(), strict=True):
-        copied.requires_grad_(original.requires_grad)
-    return duplicate
-
-
-def refuse_onnx(network: nn.Module, action: str) -> None:
-    if isinstance(network, OnnxNetwork):
+def check_trainable(model: nn.Module) -> None:
+    if isinstance(model, Model) and model.info.why_untrainable:
         raise SteadyframeError(
-            f"An ONNX model cannot be {action}: it is a frozen graph, without gradients. Use the PyTorch model that "
-            f"it came from, or filter its output: run it with {option('smooth', 0.8)}."
+            f"{model.title} cannot be trained or saved. {model.info.why_untrainable} "
+            f"Or filter its output: run it with {option('smooth', 0.8)}."
         )
 
 
 def _network_and_container(model: nn.Module) -> tuple[nn.Module, Container]:
-    network, container = (model.network, model.container) if isinstance(model, Model) else (model, None)
-    refuse_onnx(network, "trained or saved")
-    return network, container or plain_weights(network)
-
-
-def _read_model_file(path: Path) -> tuple[nn.Module, Container | None]:
-    if path.suffix == ".py":
-        raise SteadyframeError(f"Name the function or class that builds the network: {path}:NAME")
-    if not path.is_file():
-        raise SteadyframeError(f"The model {path} does not exist. Give a model file, or code as file.py:factory.")
-    if path.suffix == ".onnx":
-        return OnnxNetwork(path), None
-    if path.suffix == ".pt2":
-        return exported_program.read_program(path)
-    if torchscript.is_torchscript(path):
-        return torchscript.read_script(path)
-    return spandrel_checkpoint.read_checkpoint(path)
+    check_trainable(model)
+    if not isinstance(model, Model):
+        return model, plain_weights(model)
+    network = model.info.saved_part(model.network)
+    return network, model.info.container or plain_weights(network)
 
 
 def rebuilder(model: nn.Module) -> Callable[[], nn.Module]:
+    """A function that can be pickled, and gives a copy of the model in another process."""
     if isinstance(model, Model) and model.origin:
         state = {name: tensor.cpu() for name, tensor in model.network.state_dict().items()}
         return partial(_rebuild, model.origin, model.conventions, state)

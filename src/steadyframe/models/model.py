@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,41 +14,23 @@ from steadyframe.errors import SteadyframeError
 from steadyframe.models.conventions import Conventions
 from steadyframe.models.cpu_kernels import CpuKernels
 from steadyframe.models.devices import with_graphs_on
+from steadyframe.models.formats.base import ModelInfo
 from steadyframe.models.geometry import Size, find_geometry
 
 _LUMA = (0.299, 0.587, 0.114)
 
 
-class Container(Protocol):
-    """The file that a network came in. It is never changed, so copies of a model share it."""
-
-    @property
-    def suffixes(self) -> tuple[str, ...]:
-        """The endings that a file of this kind can have."""
-
-    def serialize(self, network: nn.Module, suffix: str) -> bytes:
-        """The same file, holding this network's weights."""
-
-
 class Model(nn.Module):
     """Takes (B, 1 or 3, H, W) RGB in 0..1 at any size, and gives (B, C, H x scale, W x scale) on the same terms.
 
-    `network` is the user's own module. `steadyframe.load` makes these, and notes in `origin` what it was given.
+    `network` is the user's own module. `steadyframe.load` makes these.
     A network that takes one size may state it, as `input_size = (height, width)`.
     """
 
-    def __init__(
-        self,
-        network: nn.Module,
-        conventions: Conventions,
-        container: Container | None = None,
-        files: tuple[Path, ...] = (),
-        origin: str | None = None,
-    ) -> None:
+    def __init__(self, network: nn.Module, conventions: Conventions, info: ModelInfo) -> None:
         super().__init__()
-        self.network, self.conventions, self.container, self.files = network, conventions, container, files
-        self.origin = origin
-        # So that a network without tensors of its own, as ONNX is, has a device too.
+        self.network, self.conventions, self.info = network, conventions, info
+        # So that a network without tensors of its own has a device too.
         self.register_buffer("_place", torch.empty(0, 0, 0, 0, device=device_of(network)), persistent=False)
         first_filter = next((weight for weight in network.parameters() if weight.ndim == 4), None)
         likely_channels = 1 if first_filter is not None and first_filter.shape[1] == 1 else 3
@@ -79,6 +61,14 @@ class Model(nn.Module):
             return output[..., : size[0], : size[1]]
         whole_numbers = output.shape[1] == 1 and torch.equal(output, output.round())  # labels have nothing in between
         return F.interpolate(output, size, mode="nearest-exact") if whole_numbers else _resized(output, size)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.info.files
+
+    @property
+    def origin(self) -> str | None:
+        return self.info.origin
 
     @property
     def title(self) -> str:
@@ -124,7 +114,7 @@ class Model(nn.Module):
 def as_model(model: nn.Module) -> Model:
     if not isinstance(model, nn.Module):
         raise SteadyframeError(f"The model is a {type(model).__name__}. Pass an nn.Module, or use steadyframe.load.")
-    return model if isinstance(model, Model) else Model(model, Conventions())
+    return model if isinstance(model, Model) else Model(model, Conventions(), ModelInfo())
 
 
 def luma(image: Tensor) -> Tensor:

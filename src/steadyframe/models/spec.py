@@ -37,10 +37,11 @@ class ModelSpec:
 
     def with_file(self, file: Path) -> "ModelSpec":
         """The same network with other weights or, for a file that describes itself, another such file."""
-        return replace(self, weights=file) if is_factory(self.model) else replace(self, model=str(file), weights=None)
+        return replace(self, weights=file) if is_code(self.model) else replace(self, model=str(file), weights=None)
 
 
-def is_factory(model: PathLike) -> bool:
+def is_code(model: PathLike) -> bool:
+    """Whether it reads as `file.py:name` or `package.module:name`."""
     return ":" in Path(model).name and not Path(model).exists()
 
 
@@ -61,9 +62,9 @@ def check_device(name: str | None) -> None:
 
 
 def check_files(model: PathLike, weights: PathLike | None) -> None:
-    if not is_factory(model) and not Path(model).exists():
+    if not is_code(model) and not Path(model).exists():
         raise SteadyframeError(f"The model {model} does not exist. Give a model file, or code as file.py:factory.")
-    if is_factory(model) and (code := os.fspath(model).rpartition(":")[0]).endswith(".py") and not Path(code).exists():
+    if is_code(model) and (code := os.fspath(model).rpartition(":")[0]).endswith(".py") and not Path(code).exists():
         raise SteadyframeError(f"{code} does not exist. Check the path.")
     if weights is not None and not Path(weights).exists():
         raise SteadyframeError(f"The weights file {weights} does not exist. Check the path.")

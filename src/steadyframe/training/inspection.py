@@ -15,7 +15,7 @@ from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.inputs import Material, Photo, spread
 from steadyframe.media.sampling import PROBED_FRAMES
 from steadyframe.metrics.survey import DEFAULT_FRAMES, STILL_PIXELS, runners_for, survey
-from steadyframe.models.load import copy_of, refuse_onnx
+from steadyframe.models.load import check_trainable, copy_of
 from steadyframe.models.model import Model
 from steadyframe.models.runner import Runner
 from steadyframe.progress import OnProgress, Progress
@@ -53,7 +53,7 @@ def inspect(
     device: torch.device,
     on_progress: OnProgress,
 ) -> Inspection:
-    refuse_onnx(model.network if isinstance(model, Model) else model, "trained")
+    check_trainable(model)
     has_targets = bool(degrade) or any(one.target for one in data.candidates.photos)
     shown = data.clip or _inputs(data, degrade, has_targets)
     (original,) = runners_for([model], shown, kind, device)

@@ -1,1 +1,1 @@
-"""One file for each kind of file that a model comes in."""
+"""One file for each form that a model comes in. `base` says what each provides."""

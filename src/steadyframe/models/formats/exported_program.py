@@ -13,6 +13,8 @@ from torch.export import ExportedProgram
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.models.devices import edited, present_devices, with_graphs_on
+from steadyframe.models.formats.base import Loaded, LoadOptions, info_of_file, is_file
+from steadyframe.models.formats.torch_module import copy_of
 
 _DEVICE = re.compile(rb'device": \{"type": "(\w+)", "index": (\w+)\}')
 
@@ -26,7 +28,7 @@ class ProgramFile:
         """On the device that it was exported for, or on the CPU if that is absent. torch has no `map_location` here."""
         return torch.export.load(edited(self.archive, _with_present_devices))
 
-    def serialize(self, network: nn.Module, suffix: str) -> bytes:
+    def write(self, network: nn.Module, path: Path) -> None:
         # A copy of the module shares nothing with its program, so the weights are written into a fresh one.
         program = self.open()
         trained = network.state_dict()
@@ -35,7 +37,17 @@ class ProgramFile:
                 tensor.copy_(trained[name])
         buffer = io.BytesIO()
         torch.export.save(program, buffer)
-        return buffer.getvalue()
+        path.write_bytes(buffer.getvalue())
+
+
+def detect(model: object) -> bool:
+    return is_file(model, ".pt2")
+
+
+def load(model: str, options: LoadOptions) -> Loaded:
+    options.refuse_weights(model)
+    network, file = read_program(Path(model))
+    return Loaded(network, options.conventions, info_of_file(Path(model), container=file))
 
 
 def read_program(path: Path) -> tuple[nn.Module, ProgramFile]:
@@ -51,7 +63,8 @@ def read_program(path: Path) -> tuple[nn.Module, ProgramFile]:
     if len(inputs) != 1 or getattr(inputs[0], "ndim", 0) != 4:
         shapes = " and ".join(str(tuple(getattr(value, "shape", ()))) for value in inputs)
         raise SteadyframeError(f"{path} takes {shapes}. Export it again for one batch of images.")
-    network, size = with_graphs_on(program.module().cpu(), torch.device("cpu")), tuple(inputs[0].shape[2:])
+    # Copying turns a graph's constants into buffers. Done now, it leaves the model alike in all its copies.
+    network, size = copy_of(with_graphs_on(program.module().cpu(), torch.device("cpu"))), tuple(inputs[0].shape[2:])
     if not any(isinstance(side, torch.SymInt) for side in size):
         network.input_size = size  # type: ignore[assignment]
     return network, file

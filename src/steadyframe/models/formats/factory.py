@@ -1,4 +1,4 @@
-"""`file.py:factory` and `package.module:factory`."""
+"""Code by its name: `file.py:name` or `package.module:name`."""
 
 import hashlib
 import importlib
@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,10 +14,23 @@ from typing import Any
 from torch import nn
 
 from steadyframe.errors import SteadyframeError, some
+from steadyframe.models.formats import torch_module
+from steadyframe.models.formats.base import Loaded, LoadOptions
+from steadyframe.models.spec import is_code
 
 
-def build_network(spec: str) -> nn.Module:
-    factory = import_callable(spec)
+def detect(model: object) -> bool:
+    return isinstance(model, str) and (is_code(model) or model.endswith(".py"))
+
+
+def load(model: str, options: LoadOptions) -> Loaded:
+    if not is_code(model):
+        raise SteadyframeError(f"Name the function or class that builds the network: {model}:NAME")
+    network, conventions, info = torch_module.with_weights(_built(import_callable(model), model), options)
+    return Loaded(network, conventions, replace(info, origin=absolute(model), files=(*source_file(model), *info.files)))
+
+
+def _built(factory: Callable[..., Any], spec: str) -> nn.Module:
     if isinstance(factory, nn.Module):
         raise SteadyframeError(f"{spec} is a network already. Name a function or class that builds it.")
     try:

@@ -9,11 +9,23 @@ from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError, import_extra, warn
 from steadyframe.models.conventions import Conventions
+from steadyframe.models.formats.base import Loaded, LoadOptions, info_of_file, is_file
 from steadyframe.storage import fingerprint_contents
 
 _CUDA = "CUDAExecutionProvider"
 _BYTES = "tensor(uint8)"
 _TYPES = {"tensor(float)": torch.float32, "tensor(float16)": torch.float16, _BYTES: torch.uint8}
+
+
+def detect(model: object) -> bool:
+    return is_file(model, ".onnx")
+
+
+def load(model: str, options: LoadOptions) -> Loaded:
+    options.refuse_weights(model)
+    network = OnnxNetwork(Path(model))
+    why = "An ONNX model is a frozen graph, without gradients. Use the PyTorch model that it came from."
+    return Loaded(network, network.conventions_for(options.conventions), info_of_file(Path(model), why_untrainable=why))
 
 
 class OnnxNetwork(nn.Module):

@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError, import_extra, option
-from steadyframe.models.formats.weights import WeightsFile, places, plain_weights, read_content
+from steadyframe.models.formats.base import Loaded, LoadOptions, info_of_file, is_file
+from steadyframe.models.formats.weights import places, plain_weights, read_content
 
 
 class SpandrelNetwork(nn.Module):
@@ -22,16 +23,14 @@ class SpandrelNetwork(nn.Module):
         return self._call(self.model, image)
 
 
-@dataclass(frozen=True)
-class SpandrelFile:
-    weights: WeightsFile
-    suffixes: tuple[str, ...]
-
-    def serialize(self, network: nn.Module, suffix: str) -> bytes:
-        return self.weights.serialize(network.get_submodule("model"), suffix)
+def detect(model: object) -> bool:
+    """Any file may be one, so this format is asked last."""
+    return is_file(model)
 
 
-def read_checkpoint(path: Path) -> tuple[nn.Module, SpandrelFile]:
+def load(model: str, options: LoadOptions) -> Loaded:
+    options.refuse_weights(model)
+    path = Path(model)
     content, metadata = read_content(path)
     way_out = f"Name the code that builds the network: file.py:factory, with {option('weights', str(path))}"
     try:
@@ -56,4 +55,5 @@ def read_checkpoint(path: Path) -> tuple[nn.Module, SpandrelFile]:
     file = next((one for one in files if needed <= {k for k, v in one.weights.items() if id(v) in read}), None)
     if file is None:  # spandrel renamed the weights of an older layout. It reads its own names as well.
         file = replace(plain_weights(descriptor.model), suffixes=files[0].suffixes)
-    return SpandrelNetwork(descriptor.model, descriptor._call_fn), SpandrelFile(file, file.suffixes)
+    info = info_of_file(path, container=file, weights_in="model")
+    return Loaded(SpandrelNetwork(descriptor.model, descriptor._call_fn), options.conventions, info)

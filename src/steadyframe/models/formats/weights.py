@@ -30,9 +30,6 @@ class WeightsFile:
     metadata: dict[str, str] | None = None
     suffixes: tuple[str, ...] = (".pth", ".pt", SAFETENSORS)
 
-    def __deepcopy__(self, memo: object) -> "WeightsFile":
-        return self
-
     @property
     def stored(self) -> Mapping[str, Any]:
         found = self.content
@@ -49,17 +46,18 @@ class WeightsFile:
             if isinstance(value, Tensor) and key.startswith(self.prefix)
         }
 
-    def serialize(self, network: nn.Module, suffix: str) -> bytes:
+    def write(self, network: nn.Module, path: Path) -> None:
         updated: Any = copy.copy(self.stored)
         for name, tensor in network.state_dict().items():
             if (old := updated.get(self.prefix + name)) is not None:
                 updated[self.prefix + name] = _stored_as(tensor, old.dtype, name)
-        if suffix == SAFETENSORS:
+        if path.suffix == SAFETENSORS:
             tensors = {key: value.clone().contiguous() for key, value in updated.items() if isinstance(value, Tensor)}
-            return safetensors.torch.save(tensors, self.metadata)
-        buffer = io.BytesIO()
-        torch.save(_replaced(self.content, self.entry, updated), buffer)
-        return buffer.getvalue()
+            path.write_bytes(safetensors.torch.save(tensors, self.metadata))
+        else:
+            buffer = io.BytesIO()  # given a path, torch reports a full disk as a fault of its own
+            torch.save(_replaced(self.content, self.entry, updated), buffer)
+            path.write_bytes(buffer.getvalue())
 
 
 def plain_weights(network: nn.Module) -> WeightsFile:
