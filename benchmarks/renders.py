@@ -15,7 +15,6 @@ from unittest import mock
 
 import numpy as np
 import typer
-from steadyframe.render.pipeline import ahead
 from timing import median_seconds
 from video_speed import ffmpeg
 
@@ -23,6 +22,7 @@ import steadyframe as sf
 from steadyframe.media.inputs import open_clip
 from steadyframe.media.video.codecs import choose_encoding
 from steadyframe.media.video.writer import write_segment
+from steadyframe.render.pair import prefetched
 from steadyframe.render.work_folder import work_folder_for
 
 MODELS = '''
@@ -72,9 +72,9 @@ def segments(rounds: int) -> None:
     """With the cheapest work that there is, so that the segments' share is at its largest."""
     clip = looped(1000)
 
-    def in_one_piece(job, delivery, *_):
-        encoding = choose_encoding(delivery.output, job.info, None, None)
-        with ahead(job.frames(job.kind, range(job.length))) as frames:
+    def in_one_piece(job, _):
+        encoding = choose_encoding(job.options.path, job.info, None, None)
+        with prefetched(job.frames(job.span.frames)) as frames:
             write_segment(Path("plain.mkv"), frames, job.info, encoding)
 
     def render():

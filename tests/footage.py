@@ -18,8 +18,10 @@ def photo(name="astronaut", height=128, width=160):
 def panning(count, name="astronaut", height=64, width=96, step=(0.4, 1.3)):
     """(T, H, W, 3): a window that slides over a photograph by `step` (down, right) pixels a frame."""
     scene = photo(name, height + int(count * step[0]) + 24, width + int(count * step[1]) + 24)
-    shifts = [(-8 - t * step[0], -8 - t * step[1], 0) for t in range(count)]
-    return np.stack([ndimage.shift(scene, shift, mode="nearest")[:height, :width] for shift in shifts]).clip(0, 1)
+    splines = [ndimage.spline_filter(plane, output=np.float64) for plane in np.moveaxis(scene, 2, 0)]
+    places = np.mgrid[:height, :width][:, None] + 8 + np.multiply.outer(step, np.arange(count))[..., None, None]
+    planes = [ndimage.map_coordinates(spline, places, np.float32, prefilter=False) for spline in splines]
+    return np.stack(planes, -1).clip(0, 1)
 
 
 def write_image(path, pixels):

@@ -1,10 +1,17 @@
 """Nothing of the user's is deleted or replaced without `force`, and with it only what the render replaces."""
 
+import errno
+import os
+import subprocess
+from pathlib import Path
+
 import pytest
 
 import steadyframe as sf
-from steadyframe.storage import staged
+from steadyframe.storage import move_into_place, staged
+from tests.commands import command_line, steadyframe
 from tests.footage import panning, write_frames
+from tests.killing import stopped
 from tests.networks import Gain
 
 
@@ -78,3 +85,40 @@ def test_any_other_output_leaves_what_appeared_meanwhile(tmp_path):
     with pytest.raises(sf.SteadyframeError, match=r"appeared during the work.*net-1\.onnx"):
         export()
     assert [(tmp_path / name).read_text() for name in ("net.onnx", "net-1.onnx")] == ["mine", "ours"]
+
+
+def test_a_name_with_a_dot_is_a_folder_if_it_exists_or_ends_in_a_slash(clip, tmp_path):
+    (tmp_path / "shot.v2").mkdir()
+    for name in ("shot.v2", "shot.v3/"):
+        assert steadyframe("deflicker", clip, "-o", f"{tmp_path}/{name}", "--smooth", 0).code == 0
+        assert names_in(tmp_path / name) == names_in(clip)
+    assert "end it in a slash" in steadyframe("deflicker", clip, "-o", tmp_path / "shot.v4").err
+
+
+def test_a_folder_that_is_a_disk_of_its_own_holds_its_work_folder(clip, tmp_path, monkeypatch):
+    (out := tmp_path / "out/lost+found").mkdir(parents=True)
+    monkeypatch.setattr("os.path.ismount", lambda path: path == out.parent)
+    stopped(Gain(), clip, out.parent, 5)
+    assert names_in(tmp_path) == ["out"]
+    assert sf.run(Gain(), clip, out.parent).resumed == 5
+    assert names_in(out.parent) == [*names_in(clip), "lost+found"]
+
+
+def test_a_file_is_replaced_whole_even_from_another_disk(tmp_path, monkeypatch):
+    def replace(self, target, replace=Path.replace):
+        if self.parent.name == "far":
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        return replace(self, target)
+
+    saving(old := tmp_path / "result", new := tmp_path / "far/result")(None)
+    new.write_text("ours")
+    monkeypatch.setattr(Path, "replace", replace)
+    with old.open() as being_read:
+        move_into_place({new: old}, force=True)
+        assert (being_read.read(), old.read_text(), new.exists()) == ("mine", "ours", False)
+
+
+def test_a_name_that_the_terminal_cannot_spell_is_escaped(clip, tmp_path):
+    words = command_line("deflicker", clip, "-o", tmp_path / "映像", "--smooth", 0)
+    done = subprocess.run(words, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert b"\\u6620\\u50cf" in done.stdout

@@ -54,6 +54,19 @@ def test_a_piped_render_takes_a_range_and_resumes(tmp_path, pipe_in, y4m):
     np.testing.assert_allclose(decode(tmp_path / "out.mkv"), decode(y4m)[2:], atol=2.1 / 255)
 
 
+@pytest.mark.parametrize("force", [False, True])
+def test_a_stream_that_differs_after_its_opening_is_never_joined_to_the_first(tmp_path, pipe_in, y4m, force):
+    pipe_in(y4m.read_bytes())
+    stopped(Gain(), "-", tmp_path / "out", 9)
+    other = ffmpeg("-i", y4m, "-vf negate=enable=gte(n\\,7) -f yuv4mpegpipe -")
+    pipe_in(other)
+    with pytest.raises(sf.SteadyframeError, match="emptied" if force else "the source differed") as refusal:
+        sf.run(Gain(), "-", tmp_path / "out", force=force)
+    assert not hasattr(refusal.value, "__notes__")
+    pipe_in(other if force else y4m.read_bytes())
+    assert sf.run(Gain(), "-", tmp_path / "out").resumed == (0 if force else 9)
+
+
 @pytest.mark.parametrize("count", [12, 10])
 def test_the_processed_clip_may_be_piped(tmp_path, pipe_in, y4m, count, recwarn):
     pipe_in(ffmpeg("-i", y4m, f"-frames:v {count} -vf negate -f yuv4mpegpipe -"))

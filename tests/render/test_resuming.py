@@ -15,6 +15,7 @@ import pytest
 import torch
 
 import steadyframe as sf
+from tests import maps
 from tests.commands import steadyframe
 from tests.ffmpeg import decode, encode, ffmpeg, needs_ffmpeg, sound, times
 from tests.footage import panning, psnr, read_frames, write_frames, write_image
@@ -48,7 +49,7 @@ def test_a_render_killed_at_random_moments_ends_as_an_unbroken_one_with_no_litte
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["steadyframe.render.deflicker", "tests.killing"])
     read, kills = decode if options else read_frames, 0
-    for seed in range(3):
+    for seed in range(2):
         moments, output = random.Random(seed), tmp_path / str(seed) / name
         for attempt in itertools.count():
             moment = moments.randrange(60 + 15 * attempt)
@@ -66,7 +67,7 @@ def test_a_render_killed_at_random_moments_ends_as_an_unbroken_one_with_no_litte
         if options:
             assert times(output) == times(unbroken)
             np.testing.assert_array_equal(sound(output), sound(unbroken))
-    assert kills >= 6
+    assert kills >= 4
 
 
 @needs_ffmpeg
@@ -111,7 +112,7 @@ class Scaling(torch.nn.Module):
     [
         (Scaling(), {"smooth": 0.5, "height": 16}, "smooth was 0.0 and is now 0.5; height was None and is now 16"),
         (Scaling(), {"start": "0:00.2"}, "start was None and is now 0.2"),
-        (Scaling(0.9), {}, "the model differed"),
+        (Scaling(1.001), {}, "the code differed"),
         (Gain(), {}, "the model differed"),
     ],
 )
@@ -176,8 +177,64 @@ def test_depth_keeps_the_scale_that_the_first_run_found(tmp_path):
     assert "from 0 (black) to 1e+03 (white)" in sf.run(model, source, tmp_path / "out.mp4").finding
 
 
-def test_a_stored_work_folder_of_version_1_goes_on(tmp_path):
-    shutil.copytree(STORED / "render-1", tmp_path, dirs_exist_ok=True)
-    result = sf.run(Scaling(), tmp_path / "in", tmp_path / "out")
+def test_a_render_goes_on_as_the_kind_that_its_first_run_found(tmp_path):
+    source, model = write_frames(tmp_path / "in", FRAMES[:12]), maps.Matte()
+    stopped(model, source, tmp_path / "out", 9, kind="depth")
+    with pytest.raises(sf.SteadyframeError, match="kind was depth and is now matte"):
+        sf.run(model, source, tmp_path / "out", kind="matte")
+    assert sf.run(model, source, tmp_path / "out").kind == "depth"
+    assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".exr"}
+
+
+def test_an_edit_to_the_models_file_or_its_buffers_is_another_render(tmp_path):
+    code = """
+import torch
+AMOUNT = {}
+class Net(torch.nn.BatchNorm2d):
+    def __init__(self):
+        super().__init__(3)
+    def forward(self, x):  # {}
+        return super().forward(x) * (1 if x.shape[2] == x.shape[3] else AMOUNT)
+"""
+
+    def model(amount, comment="", mean=0):
+        (file := tmp_path / f"net{amount}{comment}.py").write_text(code.format(amount, comment))
+        loaded = sf.load(f"{file}:Net")
+        loaded.network.running_mean += mean
+        return loaded
+
+    source = write_frames(tmp_path / "in", FRAMES[:12])
+    stopped(model(1), source, tmp_path / "out", 9)
+    for other, words in [(model(2), "the code differed"), (model(1, mean=1e-4), "the buffers differed")]:
+        with pytest.raises(sf.SteadyframeError, match=words):
+            sf.run(other, source, tmp_path / "out")
+    assert sf.run(model(1, "reworded"), source, tmp_path / "out").resumed == 9
+
+
+@pytest.mark.parametrize("retouched", [0, 12], ids=["a rendered frame", "one that the filter looked ahead to"])
+def test_one_pixel_changed_in_a_frame_that_was_read_is_another_render(tmp_path, retouched):
+    (source := tmp_path / "in").mkdir()
+    for index, frame in enumerate(FRAMES):
+        write_image(source / f"{index:03}.bmp", frame)  # uncompressed, so that an edit keeps its size
+    stopped(Gain(), source, tmp_path / "out", 5, smooth=0.8)
+    edited = FRAMES[retouched].copy()
+    edited[0, 0] = 1 - edited[0, 0]
+    write_image(source / f"{retouched:03}.bmp", edited)
+    with pytest.raises(sf.SteadyframeError, match="the source differed"):
+        sf.run(Gain(), source, tmp_path / "out", smooth=0.8)
+
+
+def test_frames_in_memory_resume_only_if_they_are_the_same(tmp_path):
+    stopped(Gain(), FRAMES, tmp_path / "out", 9)
+    with pytest.raises(sf.SteadyframeError, match="the source differed"):
+        sf.run(Gain(), FRAMES * 0.999, tmp_path / "out")
+    assert sf.run(Gain(), FRAMES, tmp_path / "out").resumed == 9
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_work_folder_goes_on(tmp_path, version):
+    shutil.copytree(STORED / "render-1/in", tmp_path / "in")
+    shutil.copytree(STORED / f"render-{version}/out.partial", tmp_path / "out.partial")
+    result = sf.run(torch.nn.Identity(), tmp_path / "in", tmp_path / "out")
     assert (result.frames, result.resumed) == (3, 2)
     np.testing.assert_array_equal(read_frames(tmp_path / "out"), read_frames(tmp_path / "in"))

@@ -19,8 +19,8 @@ def test_the_report_shows_the_drift_that_went_and_keeps_names_as_text(tmp_path):
     assert result["report"] == str(tmp_path / "report.html")
     assert read_frames(tmp_path / "out").shape == (12, 48, 144, 3)
     assert "&lt;b&gt;&amp;" in page
-    assert "Frames 2 to 13" in page
-    assert page.count("<canvas") == page.count("<img") == 3
+    assert "frames 2 to 13" in page
+    assert (page.count("<canvas"), page.count("<img")) == (3, 6)
     drifts = re.findall(r"([\d.]+) → ([\d.]+)", page)
     assert len(drifts) == 2
     assert all(float(after) < float(before) / 3 for before, after in drifts)

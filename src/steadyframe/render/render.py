@@ -14,7 +14,7 @@ from steadyframe.progress import OnProgress, Progress
 from steadyframe.render.destinations import destination_for
 from steadyframe.render.job import Job
 from steadyframe.render.pair import prefetched
-from steadyframe.render.segments import SegmentWriter, begin_or_resume, check_piped_segments
+from steadyframe.render.segments import AnotherRender, SegmentWriter, begin_or_resume, check_piped_segments
 from steadyframe.render.stages import RenderFrame
 from steadyframe.render.work_folder import WorkFolder, work_folder_for
 from steadyframe.render.workers import share
@@ -145,6 +145,6 @@ def _saying_what_is_kept(work: WorkFolder) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if done := work.done():
+        if (done := work.done()) and not isinstance(error, AnotherRender):
             error.add_note(f"{done} frames are kept in {work.path}, and the same command goes on from there.")
         raise

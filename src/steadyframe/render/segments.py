@@ -29,6 +29,10 @@ _SAME_SAMPLE = 0.01
 """Of its largest value. Another device rounds differently."""
 
 
+class AnotherRender(SteadyframeError):
+    """The segments in a work folder are not this render's."""
+
+
 @dataclass(frozen=True)
 class SegmentWriter:
     """It is pickled for workers."""
@@ -130,7 +134,7 @@ def _matches(segment: Segment, job: Job) -> bool:
 
 
 def _another_render(work: WorkFolder, changes: str) -> SteadyframeError:
-    return SteadyframeError(
+    return AnotherRender(
         f"{work.path} holds part of another render: {changes}. Go on with that one, choose another output, "
         f"or pass {option('force', True)} to start again."
     )
