@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -74,7 +75,7 @@ def segments(rounds: int) -> None:
 
     def in_one_piece(job, _):
         encoding = choose_encoding(job.options.path, job.info, None, None)
-        with prefetched(job.frames(job.span.frames)) as frames:
+        with prefetched(job.frames(job.span.frames, Counter())) as frames:
             write_segment(Path("plain.mkv"), frames, job.info, encoding)
 
     def render():

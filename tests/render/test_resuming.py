@@ -198,14 +198,14 @@ class Net(torch.nn.BatchNorm2d):
 """
 
     def model(amount, comment="", mean=0):
-        (file := tmp_path / f"net{amount}{comment}.py").write_text(code.format(amount, comment))
+        (file := tmp_path / f"net{int(amount)}{comment}.py").write_text(code.format(amount, comment))
         loaded = sf.load(f"{file}:Net")
         loaded.network.running_mean += mean
         return loaded
 
     source = write_frames(tmp_path / "in", FRAMES[:12])
     stopped(model(1), source, tmp_path / "out", 9)
-    for other, words in [(model(2), "the code differed"), (model(1, mean=1e-4), "the buffers differed")]:
+    for other, words in [(model(0.5), "the code differed"), (model(1, mean=1e-4), "the buffers differed")]:
         with pytest.raises(sf.SteadyframeError, match=words):
             sf.run(other, source, tmp_path / "out")
     assert sf.run(model(1, "reworded"), source, tmp_path / "out").resumed == 9

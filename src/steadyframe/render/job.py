@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections import Counter
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -137,10 +138,12 @@ class Job:
     def prepared(self, kind: Kind, on_progress: OnProgress) -> "Job":
         return replace(self, outputs=self.outputs.prepared(kind, on_progress))
 
-    def frames(self, span: range) -> Generator[ClipFrame, None, None]:
+    def frames(self, span: range, remarks: Counter[str]) -> Generator[ClipFrame, None, None]:
+        """The stages' remarks on them are counted into `remarks`."""
         pair, kind = self.outputs.pair, self.outputs.kind
         with closing(self.outputs.frames(span)) as frames:
             for frame in frames:
+                remarks.update(frame.remarks)
                 pixels, alpha, labels = self.view(frame, kind)
                 time_s, end_s = (pair.time_in(self.span, index) for index in (frame.index, frame.index + 1))
                 yield ClipFrame(pixels, alpha, time_s, end_s - time_s, labels)

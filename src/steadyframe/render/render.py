@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -47,13 +48,14 @@ class _Outcome(NamedTuple):
     job: Job
     """As it was prepared."""
     frames: int
-    resumed: int = 0
+    resumed: int
+    remarks: Counter[str]
 
 
 def render(job: Job, on_progress: OnProgress) -> Rendered:
     began, path = time.perf_counter(), job.options.path
     check_size(path, job.info.width, job.info.height)
-    job, frames, resumed = (_to_pipe if path == PIPE else _in_segments)(job, on_progress)
+    job, frames, resumed, remarks = (_to_pipe if path == PIPE else _in_segments)(job, on_progress)
     return Rendered(
         path=str(path),
         frames=frames,
@@ -62,7 +64,7 @@ def render(job: Job, on_progress: OnProgress) -> Rendered:
         height=job.info.height,
         seconds=time.perf_counter() - began,
         kind=job.outputs.kind.name,
-        finding=f"The output is {job.outputs.kind}.",
+        finding=" ".join([f"The output is {job.outputs.kind}.", *job.outputs.findings(remarks)]),
     )
 
 
@@ -90,16 +92,16 @@ def _to_pipe(job: Job, on_progress: OnProgress) -> _Outcome:
 
     if (clock := job.outputs.pair.clock).info.has_audio:
         warn(f"Y4M cannot hold the sound of {clock.info.path.name}. Give that file to the next program too.")
-    with prefetched(job.frames(job.span.frames)) as frames:
+    with prefetched(job.frames(job.span.frames, remarks := Counter[str]())) as frames:
         write_pipe(reported(frames), job.info)
-    return _Outcome(job, _at_least_one(next(counter) - 1, job))
+    return _Outcome(job, _at_least_one(next(counter) - 1, job), 0, remarks)
 
 
 def _in_segments(job: Job, on_progress: OnProgress) -> _Outcome:
     path, work = job.options.path, work_folder_for(job.options.path)
     with work.claimed() as drafts:
         record, kind = begin_or_resume(work, job)
-        resumed = record.get("finished") or work.done()
+        resumed, remarks = record.get("finished") or work.done(), Counter[str]()
         with _saying_what_is_kept(work):
             job = job.prepared(kind, on_progress)
             destination = destination_for(job)
@@ -107,7 +109,8 @@ def _in_segments(job: Job, on_progress: OnProgress) -> _Outcome:
                 with write_errors(path):
                     destination.try_out(drafts)
                 writer = SegmentWriter(job, destination, work, drafts)
-                record["finished"] = _at_least_one(_write_missing(writer, _reporter(job, on_progress)), job)
+                remarks = _write_missing(writer, _reporter(job, on_progress))
+                record["finished"] = _at_least_one(work.done(), job)
                 with write_errors(path):
                     destination.join(work, drafts)
                 work.write(record)
@@ -118,20 +121,19 @@ def _in_segments(job: Job, on_progress: OnProgress) -> _Outcome:
                 work.clear()
         if not is_whole:
             raise SteadyframeError(f"{path} was deleted, or some of it, before it was whole. Render it again.")
-    return _Outcome(job, record["finished"], resumed)
+    return _Outcome(job, record["finished"], resumed, remarks)
 
 
-def _write_missing(writer: SegmentWriter, on_done: Callable[[int], None]) -> int:
-    """Gives the number of frames that there turn out to be, which only a pipe leaves open."""
-    job, work, frames = writer.job, writer.work, writer.job.span.frames
+def _write_missing(writer: SegmentWriter, on_done: Callable[[int], None]) -> Counter[str]:
+    job, work, frames, remarks = writer.job, writer.work, writer.job.span.frames, Counter[str]()
     if job.options.cluster.is_shared and work.missing(frames):
-        share(writer, on_done)
+        remarks += share(writer, on_done)
     counter = itertools.count(work.done() + 1)
     for gap in work.missing(frames) or [frames[:0]]:
-        writer(gap, lambda: on_done(next(counter)))
+        remarks += writer(gap, lambda: on_done(next(counter)))
     if (gaps := work.missing(frames)) and not (job.outputs.pair.is_piped and gaps[0].stop == frames.stop):
         raise SteadyframeError(f"The segment from frame {gaps[0].start} has gone from {work.path}.")
-    return work.done()
+    return remarks
 
 
 def _at_least_one(count: int, job: Job) -> int:

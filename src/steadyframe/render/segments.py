@@ -4,6 +4,7 @@ import itertools
 import json
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -42,9 +43,10 @@ class SegmentWriter:
     work: WorkFolder
     drafts: Path
 
-    def __call__(self, span: range, on_frame: Callable[[], object]) -> None:
-        """The model and the filter run on across the joins, which therefore cost no warm-up."""
-        with prefetched(self.job.frames(span) if span else ()) as frames:
+    def __call__(self, span: range, on_frame: Callable[[], object]) -> Counter[str]:
+        """The stages run on across the joins, which therefore cost no warm-up. Returns their remarks, counted."""
+        remarks = Counter[str]()
+        with prefetched(self.job.frames(span, remarks) if span else ()) as frames:
             first, opening = span.start, next(frames, None)
             check_piped_segments(self.work, self.job)
             while opening is not None:
@@ -56,6 +58,7 @@ class SegmentWriter:
                 if part.failure:
                     raise part.failure
                 first, opening = made.stop, next(frames, None)
+        return remarks
 
 
 class _Part:

@@ -1,7 +1,7 @@
 """Where a render's outputs come from, and the stages that change them. A stage wraps any other, and is one."""
 
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
@@ -40,6 +40,8 @@ class RenderFrame:
     """Of the input, for an output that has none of its own."""
     track: Track | None = None
     """The flow, once any stage has found it."""
+    remarks: tuple[str, ...] = ()
+    """What stages have to say of it. A render counts these over its frames, on workers too, for `findings`."""
 
 
 class Outputs(Protocol):
@@ -63,6 +65,9 @@ class Outputs(Protocol):
 
     def identity(self) -> dict[str, object]:
         """All else that decides them, as JSON holds it. A stopped render resumes only with the same."""
+
+    def findings(self, remarks: Counter[str]) -> list[str]:
+        """Sentences for the user, from the remarks on the frames that this run made."""
 
     def prepared(self, kind: Kind, on_progress: OnProgress) -> Self:
         """Ready to give frames of this kind, which for a resumed render is the one that its first run found."""
@@ -102,6 +107,9 @@ class FromModel:
 
     def inputs_of(self, span: range) -> range:
         return span
+
+    def findings(self, remarks: Counter[str]) -> list[str]:
+        return []
 
     def identity(self) -> dict[str, object]:
         tiles, conventions = self.runner.tiles, asdict(self.runner.model.conventions)
@@ -170,6 +178,9 @@ class FromClip:
     def inputs_of(self, span: range) -> range:
         return span
 
+    def findings(self, remarks: Counter[str]) -> list[str]:
+        return []
+
     def identity(self) -> dict[str, object]:
         return {}
 
@@ -216,6 +227,9 @@ class Smoothed:
 
     def identity(self) -> dict[str, object]:
         return {"smooth": self.smooth, "key": self.keys, **self.inner.identity()}
+
+    def findings(self, remarks: Counter[str]) -> list[str]:
+        return self.inner.findings(remarks)
 
     def prepared(self, kind: Kind, on_progress: OnProgress) -> Self:
         inner, length = self.inner.prepared(kind, on_progress), self.pair.length or 0

@@ -4,8 +4,9 @@ import itertools
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 from steadyframe.cluster import shipped
 from steadyframe.errors import SteadyframeError, import_extra, option, warn, warnings_sent_to
@@ -19,22 +20,21 @@ _POLL_S = 0.25
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def share(writer: SegmentWriter, on_done: Callable[[int], object]) -> None:
+def share(writer: SegmentWriter, on_done: Callable[[int], object]) -> Counter[str]:
+    """Returns the remarks on the frames, counted."""
+    remarks = Counter[str]()
     distributed, job, said = import_extra("distributed", "cluster"), writer.job, set[str]()
     clips = [clip.info.path.absolute() for clip in job.outputs.pair.clips if clip.info.path.exists()]
     with job.options.cluster.connect([writer.drafts, *clips, *job.model_files], gpus=job.gpus) as client:
-        work, warnings = shipped(client, writer), distributed.Queue(client=client)
+        work = shipped(client, writer)
         spans = shares(writer.work.missing(job.span.frames), len(client.nthreads()), job.outputs.warm_up)
-        pending = {
-            client.submit(_render, work, span, warnings, pure=False, priority=-order)
-            for order, span in enumerate(spans)
-        }
+        pending = {client.submit(_render, work, span, pure=False, priority=-order) for order, span in enumerate(spans)}
         while pending:
             time.sleep(_POLL_S)
             finished = {future for future in pending if future.done()}
             if any(future.cancelled() for future in finished):
                 raise SteadyframeError("The scheduler went away.")
-            for message in sorted(set(warnings.get(batch=True)) - said):
+            for message in sorted({message for _, message in client.get_events(writer.drafts.name)} - said):
                 said.add(message)
                 warn(message)
             on_done(writer.work.done())
@@ -43,8 +43,9 @@ def share(writer: SegmentWriter, on_done: Callable[[int], object]) -> None:
                     raise SteadyframeError(
                         f"Workers keep dying, as they do when memory runs out. Try fewer {option('workers')}."
                     )
-                future.result()
+                remarks += future.result()
             pending -= finished
+    return remarks
 
 
 def shares(missing: list[range], workers: int, warm_up: int) -> list[range]:
@@ -62,8 +63,8 @@ def shares(missing: list[range], workers: int, warm_up: int) -> list[range]:
     return found
 
 
-def _render(writer: SegmentWriter, span: range, warnings: Any) -> None:
+def _render(writer: SegmentWriter, span: range) -> Counter[str]:
     """On a worker. One that takes over from a dead one finds that one's segments, and goes on from them."""
-    with _ONE_AT_A_TIME, warnings_sent_to(warnings.put):
-        for gap in writer.work.missing(span):
-            writer(gap, lambda: None)
+    pass_on = partial(import_extra("distributed", "cluster").get_worker().log_event, writer.drafts.name)
+    with _ONE_AT_A_TIME, warnings_sent_to(pass_on):
+        return sum((writer(gap, lambda: None) for gap in writer.work.missing(span)), Counter())
