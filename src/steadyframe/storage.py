@@ -16,7 +16,6 @@ from steadyframe.errors import SteadyframeError, option, some
 
 PathLike = str | os.PathLike[str]
 
-_NOT_CONTENT = (".steadyframe", "lost+found")
 _FINGERPRINTS = ("model", "buffers", "code", "degrade", "images", "clips", "data")
 
 
@@ -29,7 +28,7 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = (), folder
         if path.is_dir() != folder:
             kind = "folder" if path.is_dir() else "file"
             raise SteadyframeError(f"The output {path} is an existing {kind}. Choose another name.")
-        if not force and not (folder and all(one.name.startswith(_NOT_CONTENT) for one in path.iterdir())):
+        if not force and (not folder or holds_files(path)):
             raise SteadyframeError(
                 f"{path} already exists. Choose another name, or pass {option('force', True)} to replace it."
             )
@@ -37,6 +36,11 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = (), folder
         check_writable(_nearest_folder(path))
     except OSError as error:
         raise SteadyframeError(f"Cannot write {path}: {error.strerror}. Choose a folder that you can write.") from error
+
+
+def holds_files(folder: Path) -> bool:
+    """Besides a work folder of ours, and what a newly made disk has."""
+    return not all(one.name.startswith((".steadyframe", "lost+found")) for one in folder.iterdir())
 
 
 def check_writable(folder: Path) -> None:

@@ -13,10 +13,14 @@ def deflicker(
         list[Path],
         Argument(
             metavar="[SOURCE] PROCESSED",
-            help="The clip that went into the model, and the one that came out. Or one clip that flickers by itself.",
+            help="The clip that went into the model, and the one that came out. Or one clip that flickers by itself. "
+            "With {name} in -o, any number of processed clips.",
         ),
     ],
     out: options.ClipOut,
+    source: Annotated[
+        Path | None, Option(metavar="PATH", help="The source, in which {name} stands for each processed clip's name.")
+    ] = None,
     smooth: Annotated[float, Option(metavar="0..1", help="How strongly to filter.")] = DEFAULT_SMOOTH,
     kind: options.Kind = None,
     key: Annotated[
@@ -24,6 +28,7 @@ def deflicker(
         Option(metavar="FRAME", help="Hold this frame's look through its shot. Counts from 0, and may be repeated."),
     ] = None,
     compare: Annotated[bool, Option("--compare", help="Put the unfiltered clip on the left of the result.")] = False,
+    cutout: options.Cutout = False,
     report: options.Report = None,
     start: options.Start = None,
     end: options.End = None,
@@ -39,17 +44,21 @@ def deflicker(
 ) -> None:
     """Steady a frame-by-frame result, an old film or a time-lapse. Needs no model."""
     with terminal.working(resumable=out != "-") as on_progress:
-        require(len(clips) <= 2, "The number of clips", len(clips), "one or two. Name the output with -o")
+        if "{name}" not in out and source is None:
+            allowed = "one or two. Name the output with -o, and for several clips put {name} in it"
+            require(len(clips) <= 2, "The number of clips", len(clips), allowed)
+            source, clips = clips[0] if len(clips) == 2 else None, clips[-1:]
         from steadyframe.render.deflicker import deflicker
 
         result = deflicker(
-            clips[0] if len(clips) == 2 else None,
-            clips[-1],
+            source,
+            clips if len(clips) > 1 else clips[0],
             out,
             kind=kind,
             smooth=smooth,
             key=key or (),
             compare=compare,
+            cutout=cutout,
             report=report,
             start=start,
             end=end,

@@ -27,10 +27,17 @@ Kind = Annotated[
 ]
 
 ClipOut = Annotated[
-    str, Option("--out", "-o", metavar="PATH", help="A video, a folder of frames (no suffix), or - for Y4M.")
+    str,
+    Option(
+        "--out",
+        "-o",
+        metavar="PATH",
+        help="A video, a folder of frames (no suffix), or - for Y4M. {name} stands for each input's.",
+    ),
 ]
 Codec = Annotated[str | None, Option(help="h264, hevc, vp9, av1, prores or ffv1. By default, one that keeps the most.")]
 Quality = Annotated[int | None, Option(help="Constant rate factor, 0 (best) to 51. By default 15 to 18, by codec.")]
+Cutout = Annotated[bool, Option("--cutout", help="Write the source, with the matte as its alpha.")]
 Start = Annotated[str | None, Option(metavar="TIME", help="Begin here, in seconds or HH:MM:SS.")]
 End = Annotated[str | None, Option(metavar="TIME", help="Stop here, in seconds or HH:MM:SS.")]
 Height = Annotated[int | None, Option(metavar="N", help="Scale the output to this height.")]

@@ -8,13 +8,19 @@ from steadyframe.cli import options, terminal
 
 def run(
     model: options.ModelName,
-    source: Annotated[Path, Argument(metavar="IN", help="A video, a folder of frames, or - for Y4M.")],
+    sources: Annotated[
+        list[Path],
+        Argument(metavar="IN...", help="A video, a folder of frames, or - for Y4M. Several need {name} in -o."),
+    ],
     out: options.ClipOut,
     smooth: Annotated[
         float, Option(metavar="[0..1]", show_default=False, help="Also filter along the motion; 0.8 if given bare.")
     ] = 0.0,
     compare: Annotated[Path | None, Option(help="Old weights or model file, to show on the left.")] = None,
-    cutout: Annotated[bool, Option("--cutout", help="Write the source, with the model's matte as its alpha.")] = False,
+    every: Annotated[
+        int, Option(metavar="N", help="Run the model on one frame in N at the least, and carry it along the motion.")
+    ] = 1,
+    cutout: options.Cutout = False,
     tile: Annotated[int | None, Option(help="Work in tiles of this many pixels a side, to save memory.")] = None,
     start: options.Start = None,
     end: options.End = None,
@@ -42,11 +48,12 @@ def run(
         given = ModelSpec(model, weights, range_, output_range, bgr, output)
         result = run(
             given,
-            source,
+            sources if len(sources) > 1 else sources[0],
             out,
             kind=kind,
             smooth=smooth,
             compare=given.with_file(compare) if compare else None,
+            every=every,
             cutout=cutout,
             tile=tile,
             start=start,

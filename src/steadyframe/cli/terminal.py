@@ -75,7 +75,11 @@ class _Meter:
         from rich.progress import BarColumn, TextColumn
         from rich.progress import Progress as Bar
 
-        columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[state]}", markup=False)
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[state]}", markup=False),
+        )
         # By default Rich forgets the pace after 30 s, and one trial can take longer.
         self._bar = Bar(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=math.inf)
         self._row, self._where, self._said_s = self._bar.add_task(_STARTING, total=None, state=""), where, 0.0
@@ -86,8 +90,8 @@ class _Meter:
         (task,), now = self._bar.tasks, self._bar.get_time()
         if task.description == _STARTING:
             say(f"Working on {self._where()}.")
-        if task.description != progress.task or (task.finished and progress.done < 1):
-            self._bar.reset(self._row, total=1, description=progress.task, state="")
+        if task.description != _plain(progress.task) or (task.finished and progress.done < 1):
+            self._bar.reset(self._row, total=1, description=_plain(progress.task), state="")
             self._said_s = now - _SECONDS_BETWEEN_LINES + 1
         self._bar.update(self._row, completed=progress.done)
         left = task.time_remaining is not None and f"{timedelta(seconds=task.time_remaining)} left"

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
+import cv2
 import numpy as np
 
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.flow import pull
-from steadyframe.image.pixels import Pixels
+from steadyframe.image.pixels import Pixels, in_fours, resized
 from steadyframe.kinds.comparison import Comparison, Sums
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.planes import Planes
@@ -143,6 +144,12 @@ class Kind(ABC):
     @abstractmethod
     def from_planes(self, parts: Sequence[Planes]) -> Pixels:
         """The filtered parts as an output again."""
+
+    def resized(self, output: Pixels, size: tuple[int, int]) -> Pixels:
+        """To (width, height). There is no label between two labels, nor anything between a thing and the sky."""
+        if not self.counts_in_codes:
+            return resized(output, size)
+        return in_fours(lambda some: np.asarray(cv2.resize(some, size, interpolation=cv2.INTER_NEAREST_EXACT)), output)
 
     # Storing and showing
 

@@ -7,17 +7,17 @@ from typing import Any, TypeVar, overload
 
 from steadyframe.errors import SteadyframeError, memory_advice, option, require
 from steadyframe.filter.strength import DEFAULT_SMOOTH, check_smooth
-from steadyframe.kinds.detect import check_kind
 from steadyframe.media.arrays import ArrayClip
 from steadyframe.media.clip import PIPE, Time
 from steadyframe.progress import OnProgress, ignore
+from steadyframe.render.batch import NAME, is_batch, named, render_each
 from steadyframe.render.job import Job, RenderOptions
 from steadyframe.render.pair import Pair, check_clips, is_path
 from steadyframe.render.processed import Processed
-from steadyframe.render.render import Rendered, render, render_in_memory
+from steadyframe.render.render import render, render_in_memory
 from steadyframe.render.review import review
-from steadyframe.render.stages import FromClip, Smoothed
-from steadyframe.render.views import AsProcessed
+from steadyframe.render.stages import FromClip, Shrunk, Smoothed
+from steadyframe.render.views import AsProcessed, Cutout, scaled_width
 from steadyframe.report.html import check_report
 from steadyframe.storage import PathLike
 
@@ -25,7 +25,7 @@ Frames = TypeVar("Frames")
 
 
 @overload
-def deflicker(source: object, processed: object, output: PathLike, **options: Any) -> Rendered: ...
+def deflicker(source: object, processed: object, output: PathLike, **options: Any) -> Any: ...
 @overload
 def deflicker(source: object, processed: Frames, *, kind: str | None = ..., **options: Any) -> Frames: ...
 def deflicker(  # type: ignore[misc]
@@ -37,6 +37,7 @@ def deflicker(  # type: ignore[misc]
     smooth: float = DEFAULT_SMOOTH,
     key: int | Sequence[int] = (),
     compare: bool = False,
+    cutout: bool = False,
     report: PathLike | None = None,
     start: Time | None = None,
     end: Time | None = None,
@@ -53,12 +54,14 @@ def deflicker(  # type: ignore[misc]
 
     Each is a path or frames in memory. This writes `output`, with the timing and sound of `source` unless only
     `processed` has them. Given processed frames in memory and no `output`, it returns frames of the same type.
+    With "{name}" in `output`, `processed` may be a list of clips, and each is a job of its own. Its name then also
+    fills any "{name}" in `source` and `report`.
 
     `smooth` runs from 0 (no change) to 1. The look of each `key` frame, counted from 0, holds through its shot.
-    `compare` puts `processed` on the left of the result. The options that shape the output are as for `run`.
+    `compare` puts `processed` on the left of the result. With a smaller `height`, the work is done at that size. The
+    other options are as for `run`.
     """
     check_smooth(smooth)
-    check_kind(kind)
     keys = sorted(set(key)) if isinstance(key, Iterable) else [key]
     require(smooth > 0 or not keys, "smooth", smooth, f"above 0 for {option('key')} to act")
     if processed is None or (output is None and is_path(processed)):
@@ -70,6 +73,7 @@ def deflicker(  # type: ignore[misc]
         output=output,
         kind=kind,
         compare=compare,
+        cutout=cutout,
         start=start,
         end=end,
         height=height,
@@ -79,31 +83,66 @@ def deflicker(  # type: ignore[misc]
         scheduler=scheduler,
         force=force,
     )
-    options.check(paths := check_clips([source, processed], fps))
-    if report is not None:
-        require(output is not None, "report", str(report), "left out with no output to write")
-        check_report(Path(report), force=force)
-    if (keys and PIPE in paths) or (report is not None and PIPE in (*paths, options.path)):
-        asked = option("key" if keys and PIPE in paths else "report")
-        raise SteadyframeError(f"{asked} reads the clips twice, and a pipe can be read only once. Use files.")
+    require(source is not None or not cutout, "cutout", cutout, "left out with no source to cut from")
+    require(output is not None or report is None, "report", str(report), "left out with no output to write")
 
-    with memory_advice("Use fewer workers, or scale the clips down first."):
-        pair = Pair.open(source, processed, fps, may_be_linear=kind == "light")
-        assert pair.processed is not None
-        form, found = Processed.probe(pair.processed, pair.source, kind)
-        unfiltered = FromClip(pair, form, found, compare)
-        view = AsProcessed(form, pair.info, options.to_folder)
-        if output is None:
-            _check_frame_for_frame(pair)
-        job = Job.of("deflicker", Smoothed(unfiltered, smooth, keys), view, options)
-        if output is None:
-            assert isinstance(pair.processed, ArrayClip)
-            frames = (form.with_its_channels(frame.output) for frame in render_in_memory(job, on_progress))
-            return pair.processed.like_these(frames, len(job.span.frames), raw=found.counts_in_codes)
-        rendered = render(job, on_progress)
-        if report is None:
-            return rendered
-        return replace(rendered, report=str(review(job, unfiltered, Path(report), on_progress)))
+    def deflicker_one(source: Any, clip: Any, report: Any, options: RenderOptions, on_progress: OnProgress) -> Any:
+        options.check(paths := check_clips([source, clip], fps))
+        if report is not None:
+            check_report(Path(report), force=force)
+        if (keys and PIPE in paths) or (report is not None and PIPE in (*paths, options.path)):
+            asked = option("key" if keys and PIPE in paths else "report")
+            raise SteadyframeError(f"{asked} reads the clips twice, and a pipe can be read only once. Use files.")
+        with memory_advice(f"Use fewer workers, or a smaller {option('height')}."):
+            unfiltered = _from_clip(Pair.open(source, clip, fps, may_be_linear=kind == "light"), options)
+            job = _job(unfiltered, Smoothed(unfiltered, smooth, keys, keeps_source=cutout), options)
+            if output is None:
+                return _in_memory(job, unfiltered, on_progress)
+            rendered = render(job, on_progress)
+            if report is None:
+                return rendered
+            return replace(rendered, report=str(review(job, unfiltered, Path(report), on_progress)))
+
+    if not is_batch(processed, output):
+        return deflicker_one(source, processed, report, options, on_progress)
+    require(report is None or NAME in str(report), "report", str(report), f"a name with {NAME} in it, as the output is")
+    return render_each(
+        processed,
+        options,
+        lambda clip, *rest: deflicker_one(named(source, clip), clip, named(report, clip), *rest),
+        on_progress,
+        also_read=source if is_path(source) else None,
+    )
+
+
+def _from_clip(pair: Pair, options: RenderOptions) -> FromClip:
+    assert pair.processed is not None
+    if options.cutout and pair.source is None:
+        raise SteadyframeError(
+            f"{pair.info.path} is its own source. {option('cutout', True)} needs a source and a matte."
+        )
+    if options.output is None:
+        _check_frame_for_frame(pair)
+    form, kind = Processed.probe(pair.processed, pair.source, "matte" if options.cutout else options.kind)
+    if options.height is None or options.height >= pair.info.height:
+        return FromClip(pair, form, kind, options.compare)
+    panels, height = 1 + options.compare, int(options.height)
+    width = scaled_width(panels * pair.info.width, pair.info.height, height) // panels
+    return Shrunk(pair, form, kind, options.compare, (width, height))
+
+
+def _job(unfiltered: FromClip, steady: Smoothed, options: RenderOptions) -> Job:
+    pair = unfiltered.pair
+    if options.cutout:
+        return Job.of("deflicker", steady, Cutout(pair.timed(pair.clips[0].info), options.to_folder), options)
+    return Job.of("deflicker", steady, AsProcessed(unfiltered.processed, pair.info, options.to_folder), options)
+
+
+def _in_memory(job: Job, unfiltered: FromClip, on_progress: OnProgress) -> Any:
+    clip, form = unfiltered.pair.processed, unfiltered.processed
+    assert isinstance(clip, ArrayClip)
+    frames = (form.with_its_channels(frame.output) for frame in render_in_memory(job, on_progress))
+    return clip.like_these(frames, len(job.span.frames), raw=unfiltered.kind.counts_in_codes)
 
 
 def _check_frame_for_frame(pair: Pair) -> None:

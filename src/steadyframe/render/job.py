@@ -10,6 +10,7 @@ from pathlib import Path
 
 from steadyframe.cluster import Cluster
 from steadyframe.errors import SteadyframeError, option, require
+from steadyframe.kinds.detect import check_kind
 from steadyframe.kinds.kind import Kind
 from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Time, clock, seconds_in
 from steadyframe.media.images.folder import frame_suffix
@@ -56,8 +57,9 @@ class RenderOptions:
             return False
         return not self.path.suffix or self.path.is_dir() or os.fspath(self.output).endswith(("/", os.sep))
 
-    def check(self, clips: Sequence[Path]) -> None:
-        """Refuse all that can be refused before a clip is read."""
+    def check_values(self) -> None:
+        """Refuse what is wrong whatever the clips are."""
+        check_kind(self.kind)
         start_s = seconds_in(self.start or 0, "start")
         if self.end is not None:
             require(seconds_in(self.end, "end") > start_s, "end", self.end, f"later than {clock(start_s)}")
@@ -70,6 +72,13 @@ class RenderOptions:
         check_encoding(self.path, self.codec, self.quality, to_folder=self.to_folder)
         if self.cutout:
             self._check_cutout()
+        Cluster(self.workers, self.scheduler)
+
+    def check(self, clips: Sequence[Path]) -> None:
+        """Refuse all that can be refused before a clip is read."""
+        self.check_values()
+        if self.output is None:
+            return
         if self.cluster.is_shared and PIPE in (self.path, *clips):
             named = option("workers" if self.workers else "scheduler")
             raise SteadyframeError(f"A pipe carries its frames in order, so it cannot be shared. Leave out {named}.")

@@ -89,6 +89,9 @@ class Pair:
         clip = self.clock.clip if isinstance(self.clock, Retimed) else self.clock
         return clip if isinstance(clip, VideoFile) else None
 
+    def timed(self, info: ClipInfo) -> ClipInfo:
+        return _timed(info, self.clock.info)
+
     def span(self, start: Time | None, end: Time | None) -> Span:
         """The frames that come on from `start`, and before `end`.
 

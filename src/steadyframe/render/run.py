@@ -1,17 +1,18 @@
 """Run a model over a clip."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from steadyframe.errors import SteadyframeError, memory_advice, option, require
 from steadyframe.filter.strength import check_smooth
-from steadyframe.kinds.detect import check_kind
 from steadyframe.media.arrays import ArrayClip
 from steadyframe.media.clip import Time
 from steadyframe.media.sampling import PROBED_FRAMES, sample_frames
 from steadyframe.models.spec import ModelSpec, check_device
 from steadyframe.progress import OnProgress, ignore
+from steadyframe.render.batch import is_batch, render_each
+from steadyframe.render.every_nth import MOST_EVERY, EveryNth
 from steadyframe.render.job import Job, RenderOptions
 from steadyframe.render.pair import Pair, check_clips, is_path
 from steadyframe.render.render import render, render_in_memory
@@ -32,6 +33,7 @@ def run(
     kind: str | None = None,
     smooth: float = 0.0,
     compare: "nn.Module | ModelSpec | None" = None,
+    every: int = 1,
     cutout: bool = False,
     tile: int | None = None,
     start: Time | None = None,
@@ -49,12 +51,14 @@ def run(
     """Stream a video, a folder or frames in memory through `model`, keeping the timing, colour and sound.
 
     An `output` with no suffix is a folder, and "-" is a Y4M pipe. If the render is stopped, the same call goes on
-    from where it was. Given frames in memory and no `output`, it returns the outputs as floats.
+    from where it was. Given frames in memory and no `output`, it returns the outputs as floats. With "{name}" in
+    `output`, `source` may be a list of clips, and each is a job of its own.
 
-    `kind` says what the model's output means, where probing cannot tell. `smooth` (0 to 1) adds
-    `deflicker`'s filter. The model `compare` is shown, unfiltered, on the left. `cutout` writes the source with a matte
-    as its alpha. `tile` bounds the memory that a large frame needs. `start` and `end` are seconds or "HH:MM:SS".
-    `height` scales the output. `workers` or `scheduler` shares the work over Dask.
+    `kind` says what the model's output means, where probing cannot tell. `smooth` (0 to 1) adds `deflicker`'s filter.
+    With `every`, the model sees one frame in so many, and more where the motion cannot be followed. The model
+    `compare` is shown, unfiltered, on the left. `cutout` writes the source with a matte as its alpha. `tile` bounds
+    the memory that a large frame needs. `start` and `end` are seconds or "HH:MM:SS". `height` scales the output.
+    `workers` or `scheduler` shares the work over Dask.
     """
     options = RenderOptions(
         output=output,
@@ -72,32 +76,44 @@ def run(
     )
     device = None if device is None else str(device)
     check_smooth(smooth)
-    check_kind(kind)
     check_device(device)
     require(tile is None or tile >= 32, "tile", tile, "32 or more")
+    require(every in range(1, MOST_EVERY + 1), "every", every, f"a whole number from 1 to {MOST_EVERY}")
     if output is None and is_path(source):
         raise SteadyframeError("A clip that is given as a path needs an output to write.")
-    options.check(check_clips([source], fps))
-    from steadyframe.models.devices import gpus_to_share  # only now, since torch takes seconds to import
 
-    fewer = f", or fewer {option('workers')}" if workers else ""
-    with memory_advice(f"Try {option('tile', max(32, tile // 2) if tile else 512)}{fewer}."):
-        models = [one.load() if isinstance(one, ModelSpec) else one for one in (model, compare) if one is not None]
-        pair = Pair.open(source, None, fps, may_be_linear=kind == "light")
-        outputs = _from_models(models, pair, options, tile, device)
-        width, height = map(outputs.runner.model.geometry.scaled, (pair.info.width, pair.info.height))
-        view = (
-            Cutout(pair.info, options.to_folder)
-            if cutout
-            else AsKind(replace(pair.info, width=width, height=height), options.to_folder)
-        )
-        steady = Smoothed(outputs, smooth, keeps_source=cutout)
-        job = Job.of("run", steady, view, options, outputs.files, gpus_to_share(device))
-        if output is not None:
-            return render(job, on_progress)
-        assert isinstance(pair.source, ArrayClip)
-        frames = (frame.output for frame in render_in_memory(job, on_progress))
-        return pair.source.like_these(frames, len(job.span.frames), as_floats=True)
+    @cache
+    def models() -> list["nn.Module"]:
+        """Loaded once, and only when the options have passed, since torch takes seconds to import."""
+        return [one.load() if isinstance(one, ModelSpec) else one for one in (model, compare) if one is not None]
+
+    def run_one(clip: Any, options: RenderOptions, on_progress: OnProgress) -> Any:
+        options.check(check_clips([clip], fps))
+        fewer = f", or fewer {option('workers')}" if workers else ""
+        with memory_advice(f"Try {option('tile', max(32, tile // 2) if tile else 512)}{fewer}."):
+            pair = Pair.open(clip, None, fps, may_be_linear=kind == "light")
+            job = _job(_from_models(models(), pair, options, tile, device), options, smooth, int(every), device)
+            if output is not None:
+                return render(job, on_progress)
+            assert isinstance(pair.source, ArrayClip)
+            frames = (frame.output for frame in render_in_memory(job, on_progress))
+            return pair.source.like_these(frames, len(job.span.frames), as_floats=True)
+
+    if is_batch(source, output):
+        return render_each(source, options, run_one, on_progress, before_any=models)
+    return run_one(source, options, on_progress)
+
+
+def _job(outputs: FromModel, options: RenderOptions, smooth: float, every: int, device: str | None) -> Job:
+    from steadyframe.models.devices import gpus_to_share
+
+    info = outputs.pair.info
+    width, height = map(outputs.runner.model.geometry.scaled, (info.width, info.height))
+    shown = AsKind(replace(info, width=width, height=height), options.to_folder)
+    view = Cutout(info, options.to_folder) if options.cutout else shown
+    carried = outputs if every == 1 else EveryNth(outputs, every, shares_flow=smooth > 0)
+    steady = Smoothed(carried, smooth, keeps_source=options.cutout)
+    return Job.of("run", steady, view, options, outputs.files, gpus_to_share(device))
 
 
 def _from_models(
@@ -114,10 +130,8 @@ def _from_models(
     fingerprints = {"model": fingerprint_weights(*copies), **fingerprint_the_rest(*models)}
     frames = partial(sample_frames, pair.clock, PROBED_FRAMES)
     probe = partial(Runner.probe, frames=frames, linear=pair.linear_source, tile=tile)
-    runner, compared = (
-        replace(probe(copies[0], kind="matte" if options.cutout else options.kind), device_name=device),
-        None,
-    )
+    runner = replace(probe(copies[0], kind="matte" if options.cutout else options.kind), device_name=device)
+    compared = None
     if len(copies) > 1:
         check_comparable(copies[1], copies[0], same_channels=not runner.kind.has_look)
         compared = replace(probe(copies[1], kind=runner.kind.name), kind=runner.kind, device_name=device)

@@ -105,6 +105,10 @@ class FromModel:
                         output, *before = (self._checked(one, index) for one in next(results))
                     yield RenderFrame(index, frame, output, before[0] if before else None, frame.alpha)
 
+    def output_of(self, runner: "Runner", index: int, frame: ClipFrame) -> Pixels:
+        """For a stage that chooses which frames the model sees."""
+        return self._checked(runner.unchecked_outputs([frame.pixels])[0], index)
+
     def inputs_of(self, span: range) -> range:
         return span
 
@@ -186,6 +190,25 @@ class FromClip:
 
     def prepared(self, kind: Kind, on_progress: OnProgress) -> Self:
         return replace(self, kind=kind)
+
+
+@dataclass(frozen=True)
+class Shrunk(FromClip):
+    """The same at a smaller width and height, so that a trial is cheap."""
+
+    size: tuple[int, int] = (0, 0)
+
+    def frames(self, span: range) -> Generator[RenderFrame, None, None]:
+        with closing(super().frames(span)) as frames:
+            for frame in frames:
+                output, source = self.kind.resized(frame.output, self.size), frame.source
+                if source and len(source.pixels) > self.size[1]:
+                    source = ClipFrame(resized(source.pixels, self.size), self._alpha(source.alpha))
+                before = None if frame.before is None else output
+                yield replace(frame, source=source, output=output, before=before, alpha=self._alpha(frame.alpha))
+
+    def _alpha(self, alpha: Pixels | None) -> Pixels | None:
+        return None if alpha is None else resized(alpha[..., None], self.size)[..., 0]
 
 
 @dataclass(frozen=True)

@@ -122,19 +122,19 @@ class SideBySide(View):
 
 @dataclass(frozen=True)
 class Scaled(View):
-    """To a height. The width follows, to the nearest even number, which every codec takes."""
+    """To a height, which the width follows."""
 
     inner: View
     height: int
 
     def info(self, kind: Kind) -> ClipInfo:
         info = self.inner.info(kind)
-        return replace(info, width=self._width(info.width, info.height), height=self.height)
+        return replace(info, width=scaled_width(info.width, info.height, self.height), height=self.height)
 
     def __call__(self, frame: RenderFrame, kind: Kind) -> Layers:
         layers = self.inner(frame, kind)
-        height, width = layers.pixels.shape[:2]
-        if height == self.height:
+        height, size = len(layers.pixels), ((info := self.info(kind)).width, info.height)
+        if layers.pixels.shape[1::-1] == size:
             return layers
         if kind.palette:  # there is no label between two labels
             method = cv2.INTER_NEAREST_EXACT
@@ -142,7 +142,6 @@ class Scaled(View):
             method = cv2.INTER_AREA
         else:  # cubic is sharper, but overshoots, which only a picture's clipping makes harmless
             method = cv2.INTER_CUBIC if kind.has_look and not kind.linear else cv2.INTER_LINEAR
-        size = self._width(width, height), self.height
 
         def scale(planes: Pixels) -> Pixels:
             return in_fours(
@@ -155,8 +154,10 @@ class Scaled(View):
             None if layers.labels is None else scale(layers.labels),
         )
 
-    def _width(self, width: int, height: int) -> int:
-        return width if height == self.height else max(2, 2 * round(width * self.height / height / 2))
+
+def scaled_width(width: int, height: int, new_height: int) -> int:
+    """To the nearest even number, which every codec takes."""
+    return width if height == new_height else max(2, 2 * round(width * new_height / height / 2))
 
 
 def _joined(one: Pixels | None, other: Pixels | None) -> Pixels | None:

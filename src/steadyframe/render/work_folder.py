@@ -90,6 +90,9 @@ class WorkFolder:
                     (self.path / "lock").unlink(missing_ok=True)
                     self.path.rmdir()
 
+    def is_in_use(self) -> bool:
+        return self._record.exists()
+
     def read(self) -> dict[str, Any] | None:
         try:
             content = json.loads(self._record.read_bytes())
