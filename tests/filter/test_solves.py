@@ -57,7 +57,7 @@ def test_the_broad_solve_in_one_piece_and_in_two(speed, key):
 @pytest.mark.parametrize("channels", [1, 3, 7])
 def test_the_fine_solve_in_one_piece_and_in_two(speed, channels):
     frames, trust = fields(channels, 0, 1), np.ones((SIDE, SIDE, 1), np.float32)
-    step = Step(*(Route(flow, trust) for flow in flows(speed)), *[None] * 5)
+    step = Step(*(Route(flow, trust) for flow in flows(speed)), None)
     source = np.zeros((SIDE, SIDE, 3), np.uint8)
     inputs = [FineFrame(frame.copy, source, step if time else None) for time, frame in enumerate(frames)]
     how = Averaging(7 * trust, 0.1, cv2.INTER_CUBIC)

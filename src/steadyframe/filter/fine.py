@@ -8,17 +8,17 @@ The stiffness comes from the fine flicker found in a sample of the full frame's 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from steadyframe.filter.maths import Matrix, Packed, blend_into, energy, half_at, mixed, pack, size_of
+from steadyframe.filter.maths import Matrix, Packed, blend_into, energy, mixed, pack, sampled, size_of
 from steadyframe.filter.motion import Bytes, Route, Step
 from steadyframe.filter.strength import Schedule
 from steadyframe.filter.tone_change import ToneFlicker
 from steadyframe.image.flow import pixel_grid, pull
-from steadyframe.image.pixels import Pixels, blurred, extremes, in_fours, resized
+from steadyframe.image.pixels import Pixels, blurred, extremes, resized
 
 _POOLED = 3
 _SIGNIFICANT = 2.0
@@ -74,11 +74,11 @@ def find_grain(outputs: tuple[Pixels, Pixels], sources: tuple[Bytes, Bytes], ste
     gain, offset = np.split(flicker.whole.tone + flicker.regional.tone, 2, axis=2)
     change = after - before - mixed(source_change, slope) - gain * (after + before) / 2 - offset
 
-    inherited = energy(source_change) * np.float32(flicker.picture_variance / step.variance)
-    weighted = step.agreement * np.dstack([energy(change), inherited, np.ones_like(inherited)])
+    inherited = energy(source_change) * np.float32(flicker.picture_variance / step.source.variance)
+    weighted = step.source.agreement * np.dstack([energy(change), inherited, np.ones_like(inherited)])
     totals = blurred(resized(weighted, (max(1, flow.shape[1] // _POOLED), max(1, flow.shape[0] // _POOLED))), 1.5)
     means = totals[..., :2] / (totals[..., 2:] + 1e-3)
-    return Grain(means[..., :1], means[..., 1:], flicker.picture_variance, step.variance, slope, invented)
+    return Grain(means[..., :1], means[..., 1:], flicker.picture_variance, step.source.variance, slope, invented)
 
 
 def fine_settings(grains: Sequence[Grain]) -> FineSettings | None:
@@ -100,14 +100,7 @@ def _sampled(earlier: Pixels | Bytes, later: Pixels | Bytes, flow: Pixels) -> tu
     """One pixel of the later frame for each of the flow's, and where it was."""
     stretch = np.divide(size_of(later), size_of(flow)).astype(np.float32)
     here = np.floor((pixel_grid(*flow.shape[:2]) + 0.5) * stretch)
-
-    def at(frame: Any, places: Pixels, interpolation: int) -> Pixels:
-        def sampled(some: Pixels) -> Pixels:
-            return np.asarray(cv2.remap(some, places, None, interpolation, borderMode=cv2.BORDER_REPLICATE), np.float32)
-
-        return in_fours(sampled, frame)
-
-    return at(earlier, here + flow * stretch, cv2.INTER_CUBIC), at(later, here, cv2.INTER_NEAREST)
+    return sampled(earlier, here + flow * stretch, cv2.INTER_CUBIC), sampled(later, here, cv2.INTER_NEAREST)
 
 
 class Averaging(NamedTuple):
@@ -116,8 +109,6 @@ class Averaging(NamedTuple):
     tolerance: float
     """The mismatch in the source at which a pixel is half trusted."""
     interpolation: int
-    edge: float | None = None
-    """The mismatch in the planes at which a pixel is half trusted: a larger one is an edge that the flow missed."""
 
 
 class FineFrame(NamedTuple):
@@ -175,8 +166,6 @@ def _joined(
         return own, weight
     moved = pull(other.planes, route.flow, how.interpolation)
     gate = resized(_agreement(source, other.source, route.flow, how.tolerance), size_of(own))
-    if how.edge:
-        gate = gate * half_at(np.square(energy(moved - own)), how.edge**4)
     coupling: Pixels = how.stiffness * route.trust * resized(gate, size_of(weight))
     if other.weight is not None:
         arriving = pull(other.weight, route.flow, cv2.INTER_LINEAR)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyframe.image.pixels import Pixels
+from steadyframe.image.pixels import Pixels, in_fours
 
 Matrix = NDArray[np.float64]
 
@@ -50,6 +50,15 @@ def blend_into(other: Pixels, own: Pixels, share: Pixels) -> Pixels:
         return other
     weight = share[..., 0] * np.float32(1e4)  # blendLinear adds 1e-5 to the sum of the weights
     return np.atleast_3d(np.asarray(cv2.blendLinear(other, own, weight, 1e4 - weight, dst=other)))
+
+
+def sampled(frame: Any, places: Pixels, interpolation: int) -> Pixels:
+    """The frame's values at these x and y."""
+
+    def at(some: Pixels) -> Pixels:
+        return np.asarray(cv2.remap(some, places, None, interpolation, borderMode=cv2.BORDER_REPLICATE), np.float32)
+
+    return in_fours(at, frame)
 
 
 def size_of(pixels: NDArray[np.generic]) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """The motion that the filter follows: what it keeps of each source frame, and each step from one to the next."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -23,12 +24,20 @@ _GUIDE_PIXELS = 100_000
 _GRID_PIXELS = 6400
 _HALF_AGREEING = 0.04
 _DARK = 0.03
+_USUAL_RANGE = 0.85
+_MOST_GAIN = 12.0
+"""Past this, a frame is so dark that its contrast is noise."""
 
 
 class Route(NamedTuple):
     flow: Pixels
     trust: Pixels
     """(H, W, 1): 1 where going there and back ends at the start, falling to 0 at occlusions."""
+
+    def then(self, onward: "Route") -> "Route":
+        """This route, continued from the frame at which it ends."""
+        flow, trust = (pull(one, self.flow, cv2.INTER_LINEAR) for one in onward)
+        return Route(self.flow + flow, self.trust * trust)
 
 
 def find_routes(earlier: Pixels, later: Pixels) -> tuple[Route, Route] | None:
@@ -101,19 +110,44 @@ class Scene:
         return cls(guide, guide, None)
 
 
+class SourceChange(NamedTuple):
+    """What the motion leaves of the source's change in one step, on the grid."""
+
+    level: Pixels
+    """Midway between the two frames."""
+    change: Pixels
+    agreement: Pixels
+    """1 where the motion explains the source, apart from a smooth change of light."""
+    variance: float
+    """Of the later frame."""
+
+
 @dataclass(frozen=True)
 class Step:
-    """The routes have the guide's size. The rest lies on the grid, which is coarser still."""
+    """From one frame to the next. The routes have the guide's size, and the grid is coarser still."""
 
     back: Route
     ahead: Route
-    grid_flows: tuple[Pixels, Pixels]
-    """Back and ahead."""
-    agreement: Pixels
-    """1 where the motion explains the source, apart from a smooth change of light."""
-    level: Pixels
-    change: Pixels
-    variance: float
+    guides: tuple[Pixels, Pixels]
+    """The earlier and the later."""
+    gain: float = 1.0
+    """Brings the source to the usual contrast, at which tolerances are stated."""
+
+    @cached_property
+    def grid_flows(self) -> tuple[Pixels, Pixels]:
+        """Back and ahead."""
+        back, ahead = (shrunk(route.flow, _GRID_PIXELS) for route in (self.back, self.ahead))
+        shrink = np.diag(np.divide(size_of(back), size_of(self.back.flow)))
+        return mixed(back, shrink), mixed(ahead, shrink)
+
+    @cached_property
+    def source(self) -> SourceChange:
+        earlier, later = self.guides
+        level, difference = shrunk(later, _GRID_PIXELS), later - pull(earlier, self.back.flow)
+        change = resized(difference, size_of(level))
+        mismatch = energy(difference - resized(blurred(change, 1.5), size_of(later)))
+        agreement = self.back.trust * np.square(half_at(mismatch, (_HALF_AGREEING / self.gain) ** 2))
+        return SourceChange(level - change / np.float32(2), change, resized(agreement, size_of(level)), variance(later))
 
 
 class Track(NamedTuple):
@@ -125,18 +159,22 @@ class Track(NamedTuple):
 
 
 def step_between(earlier: Scene | None, later: Scene) -> Step | None:
-    """None at a cut, and at the start."""
-    if earlier is None or (routes := find_routes(earlier.tracked, later.tracked)) is None:
+    """None at a cut, and at the start. A dim or hazy source is followed as a bright one would be."""
+    if earlier is None:
         return None
-    back, ahead = routes
-    level, difference = shrunk(later.guide, _GRID_PIXELS), later.guide - pull(earlier.guide, back.flow)
-    grid, size = size_of(level), size_of(difference)
-    change = resized(difference, grid)
-    mismatch = energy(difference - resized(blurred(change, 1.5), size))
-    agreement = resized(back.trust * np.square(half_at(mismatch, _HALF_AGREEING**2)), grid)
-    shrink = np.diag(np.divide(grid, size))
-    flows = mixed(resized(back.flow, grid), shrink), mixed(resized(ahead.flow, grid), shrink)
-    return Step(back, ahead, flows, agreement, level - change / np.float32(2), change, variance(later.guide))
+    guides, tracked, gain = (earlier.guide, later.guide), [earlier.tracked, later.tracked], 1.0
+    if later.full is not None:
+        gain, middle = _levels(guides)
+        if later.tracked is later.guide:  # linear light is tracked at an exposure of its own
+            tracked = [(guide * gain + (0.5 - middle * gain)).clip(0, 1) for guide in guides]
+    routes = find_routes(*tracked)
+    return routes and Step(*routes, guides, gain)
+
+
+def _levels(guides: tuple[Pixels, Pixels]) -> tuple[float, float]:
+    """The gain that gives two frames the usual range, and the middle of their own."""
+    low, high = np.quantile([guide[::7, ::7] for guide in guides], [0.005, 0.995]).tolist()
+    return _USUAL_RANGE / max(high - low, _USUAL_RANGE / _MOST_GAIN), (low + high) / 2
 
 
 def scene_of(source: Pixels | None, planes: Pixels, *, linear: bool) -> Scene:

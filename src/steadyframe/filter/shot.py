@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from steadyframe.filter.depth import DepthFilter
 from steadyframe.filter.keyframes import KeyFollower
 from steadyframe.filter.motion import Scene, Step
 from steadyframe.filter.strength import Schedule
@@ -14,7 +15,11 @@ from steadyframe.kinds.planes import Nature, Planes
 class Shot:
     def __init__(self, natures: Sequence[Nature], schedule: Schedule, start: int, *, has_source: bool) -> None:
         self._filters = [
-            VoteFilter(schedule) if nature is Nature.VOTES else ToneFilter(nature, schedule, has_source=has_source)
+            VoteFilter(schedule)
+            if nature is Nature.VOTES
+            else DepthFilter(schedule)
+            if nature is Nature.VALUES
+            else ToneFilter(nature, schedule, has_source=has_source)
             for nature in natures
         ]
         self._keys = KeyFollower()

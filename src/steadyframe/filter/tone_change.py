@@ -49,18 +49,20 @@ class Response(NamedTuple):
 def respond(known: ResponseSums, step: Step, level: Pixels, change: Pixels) -> tuple[Response, ResponseSums]:
     """The frame itself suggests a tone curve, by how its bright and dark parts came out. The changes then amend it, by
     ridge regression: a faint change in the source must not explain a large one in the output."""
-    before, after = (_curves(step.level + half * step.change) for half in (-0.5, 0.5))
+    before, after = (_curves(step.source.level + half * step.source.change) for half in (-0.5, 0.5))
     causes = after - before
     places, levels = (_rows(one - frame_mean(one))[::3] for one in (before + after, 2 * level))
     suggested = _regressed(places.T @ places, places.T @ levels, 0)
     invented = float(np.square(levels - places @ suggested).sum() / (np.square(levels).sum() + 1e-9))
     suggested *= (1 - invented) ** 4
 
-    weighted = _rows(causes * step.agreement).T
+    weighted = _rows(causes * step.source.agreement).T
     gram = _MEMORY * known.gram + weighted @ _rows(causes)
     cross = _MEMORY * known.cross + weighted @ _rows(change)
-    total = _MEMORY * known.energy + float(np.sum(step.agreement * energy(change)))
-    curve = suggested + _regressed(gram, cross - gram @ suggested, _RIDGE * total * step.variance / variance(level))
+    total = _MEMORY * known.energy + float(np.sum(step.source.agreement * energy(change)))
+    curve = suggested + _regressed(
+        gram, cross - gram @ suggested, _RIDGE * total * step.source.variance / variance(level)
+    )
     expected = (causes @ curve.astype(np.float32)).astype(np.float32)
     slope = _regressed(gram[:3, :3], gram[:3] @ curve, 0).T
     return Response(expected, slope, invented), ResponseSums(gram, cross, total)
@@ -107,7 +109,7 @@ def find_flicker(
     earlier: Pixels, later: Pixels, step: Step, known: ResponseSums | None
 ) -> tuple[ToneFlicker, ResponseSums | None]:
     """Takes two outputs at the guide's size. With no source, `known` is None and all change counts."""
-    grid = size_of(step.change)
+    grid = size_of(step.source.change)
     before, after = resized(pull(earlier, step.back.flow), grid), resized(later, grid)
     # The gain is fitted to the level midway. Against either end, noise would pass for one.
     change, level = after - before, (after + before) / np.float32(2)
@@ -118,7 +120,7 @@ def find_flicker(
 
     # Where the output's own edges do not line up, the flow is wrong, whatever the source says.
     rough = blurred(energy(change - blurred(change, 1)), 0.7)
-    weights = step.agreement * half_at(rough, 4 * float(np.median(rough[::2, ::2])) + 1e-3 * spread)
+    weights = step.source.agreement * half_at(rough, 4 * float(np.median(rough[::2, ::2])) + 1e-3 * spread)
 
     def region_mean(values: Pixels) -> Pixels:
         return blurred(values, _BLIND_REGION_SIGMA if known is None else _REGION_SIGMA)
@@ -135,9 +137,9 @@ def find_flicker(
     error_here = _SCATTER * region_mean(weights * energy(change - here)) / seen_here + _LEAST_VARIANCE * spread
     real, real_here = frame_mean(everywhere), here
     if known is not None:
-        relit = step.change * np.float32((spread / step.variance) ** 0.5)
+        relit = step.source.change * np.float32((spread / step.source.variance) ** 0.5)
         relit_here = region_mean(weights * relit) / seen_here
-        relit = _fit_tone(relit, step.level, weights, frame_mean, 1e-6)[1]
+        relit = _fit_tone(relit, step.source.level, weights, frame_mean, 1e-6)[1]
         error += _UNFORESEEN**2 * frame_mean(energy(relit))
         error_here += _UNFORESEEN**2 * energy(relit_here)
         real, real_here = frame_mean(grey(relit)), grey(relit_here)

@@ -1,4 +1,4 @@
-"""A picture or a map of values through both stages."""
+"""A picture through both stages."""
 
 import functools
 from collections import deque
@@ -28,7 +28,6 @@ from steadyframe.filter.tone_change import ResponseSums, find_flicker
 from steadyframe.image.pixels import Pixels, extremes, resized
 from steadyframe.kinds.planes import Nature, Planes
 
-_EDGE_IN_FLICKERS = 3.0
 _RECENT_GRAINS = 4
 _UNDER_A_KEY = 0.02
 """The broad stage's strength in a shot with a key frame. More would pull the key toward its neighbours."""
@@ -65,10 +64,7 @@ class ToneFilter:
     def add(self, planes: Planes, scene: Scene, step: Step | None) -> None:
         values, small = planes.values, resized(planes.values, size_of(scene.guide)).copy()
         self._extremes.append(span := extremes(values))
-        # Depth keeps every digit. Having one channel, it is small as it is.
-        frame = _ToneFrame(
-            pack(values, *span) if self._nature is Nature.TEXTURE else Packed(values.copy(), 1, 0), scene.full
-        )
+        frame = _ToneFrame(pack(values, *span), scene.full)
         if self._newest and step:
             earlier, earlier_small = self._newest
             flicker, self._known = find_flicker(earlier_small, small, step, self._known)
@@ -101,10 +97,7 @@ class ToneFilter:
         self._grains.extend(frame.grain for frame in frames[:count] if frame.grain)
         if grains and self._newest and (settings := fine_settings(grains)):
             stiffness = resized(fine_stiffness(settings.stiffness, self._schedule), size_of(self._newest[1]))
-            edge = _EDGE_IN_FLICKERS * settings.flicker if self._nature is Nature.VALUES else None
-            return self._averaged(
-                frames, count, settings, Averaging(stiffness, settings.tolerance, cv2.INTER_CUBIC, edge)
-            )
+            return self._averaged(frames, count, settings, Averaging(stiffness, settings.tolerance, cv2.INTER_CUBIC))
         self._last, self._detail = None, ContrastRestorer()
         return (frames.pop(0).corrected() for _ in range(count))
 
@@ -134,7 +127,7 @@ class ToneFilter:
         ]
         sources, share = (
             [frame.source for frame in inputs[:count]],
-            settings.stylized * (self._nature is Nature.TEXTURE),
+            settings.stylized,
         )
         results = average(inputs, count, how, self._last and (self._last[0] - explained(self._last[1]), self._last[1]))
         self._last = None

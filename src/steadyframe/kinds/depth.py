@@ -1,12 +1,14 @@
 """Depth, or any other map of plain values. Its unit never matters."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from steadyframe.image.pixels import Pixels
+from steadyframe.image.pixels import Pixels, extremes
 from steadyframe.kinds.comparison import (
     DEFAULT_KEEP,
     TINY,
@@ -26,8 +28,26 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _FLAT = 0.01
+_SAMPLED_VALUES = 400_000
 _HEADROOM = 0.08
 """At each end of the scale, for the frames that the probe did not see."""
+_SKY = 20.0
+"""How many times as far as most of the scene a constant value must be, to stand for infinity."""
+
+
+def has_reading(depth: Pixels) -> NDArray[np.bool_]:
+    """False for holes, which sensors mark with 0, and for a sky, to which renderers give one huge value.
+
+    Zero is an ordinary value in a map that is signed or has several channels.
+    """
+    low, high = extremes(depth)
+    if depth.shape[2] > 1 or low < 0:
+        return np.ones((*depth.shape[:2], 1), bool)
+    sample = depth[::3, ::3]
+    scene = sample[(sample > 0) & (sample < high)]
+    is_constant = np.count_nonzero(depth == high) > 1
+    far = _SKY * float(np.quantile(scene, 0.9)) if scene.size and is_constant else math.inf
+    return (depth > 0) & (depth <= far)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +88,9 @@ class Depth(Kind):
 
     @classmethod
     def fitted(cls, seen: Evidence) -> Self:
-        low, high = np.quantile(seen.values, [0.001, 0.999]).tolist()
+        step = math.ceil(math.sqrt(seen.outputs[0].size / _SAMPLED_VALUES))
+        values = np.concatenate([one[::step, ::step][has_reading(one)[::step, ::step, 0]] for one in seen.outputs])
+        low, high = np.quantile(values if values.size else seen.values, [0.001, 0.999]).tolist()
         headroom = _HEADROOM * (high - low or abs(high) or 1)
         return cls(low - headroom, high + headroom)
 
@@ -84,7 +106,9 @@ class Depth(Kind):
         return True
 
     def judged(self, output: Pixels) -> Pixels:
-        return (output - np.float32(self.low)) / np.float32(self.high - self.low)
+        """Holes and sky lie at the ends of the scale, where they cannot outweigh the scene."""
+        values = (output - np.float32(self.low)) / np.float32(self.high - self.low)
+        return np.where(has_reading(output), values, values.clip(0, 1))
 
     def flicker(self, change: Change) -> float:
         return change.mean / (change.variance + TINY)
@@ -123,10 +147,15 @@ class Depth(Kind):
         return (output.var((2, 3), keepdim=True).mean(1, keepdim=True) + _FLAT**2).sqrt()
 
     def to_planes(self, output: Pixels) -> list[Planes]:
-        return [Planes(self.judged(output), Nature.VALUES)]
+        return [Planes(output / self._unit, Nature.VALUES)]
 
     def from_planes(self, parts: Sequence[Planes]) -> Pixels:
-        return parts[0].values * np.float32(self.high - self.low) + np.float32(self.low)
+        return parts[0].values * self._unit
+
+    @property
+    def _unit(self) -> np.float32:
+        """A power of two, so that what the filter leaves alone comes back to the last digit."""
+        return np.float32(2.0 ** math.frexp(max(abs(self.low), abs(self.high)))[1])
 
     def stored(self, output: Pixels) -> Layers:
         return Layers(output)

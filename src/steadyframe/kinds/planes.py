@@ -15,7 +15,7 @@ class Nature(Enum):
     TEXTURE = auto()
     """Has a tone that can drift, and fine contrast that must not fade."""
     VALUES = auto()
-    """Has a scale that can drift, and edges across which nothing may be averaged."""
+    """Really changes as things move, and has edges across which nothing may be averaged."""
     VOTES = auto()
     """Says how sure the model is of something. It is averaged and nothing else."""
 
