@@ -18,7 +18,7 @@ from steadyframe.models.model import Model
 from steadyframe.models.spec import ModelSpec
 from steadyframe.models.working_copy import zero_negligible_weights
 from steadyframe.training.data import Data
-from steadyframe.training.job import Job
+from steadyframe.training.loop import TrainingRun
 from steadyframe.training.settings import PAPER_ALPHA, Settings
 
 STEPS = 32
@@ -39,15 +39,15 @@ def main(
     original = ModelSpec(model, weights, range_, None, bgr, output).load()
     zero_negligible_weights(original)  # the baseline gets this too, or subnormal weights would decide the result
 
-    def job(**settings: str) -> Job:
-        return Job(original, Data.find(images, None, None), Settings(learning_rate=1e-4, **settings), device=device)
+    def run(**settings: str) -> TrainingRun:
+        return TrainingRun(original, Data.find(images), Settings(learning_rate=1e-4, **settings), device=device)
 
     steps = {
-        BASELINE: listing_step(original, job(preset="paper"), targets_at_hand=False),
-        "the listing's loop, targets at hand": listing_step(original, job(preset="paper"), targets_at_hand=True),
-        "--preset paper": our_step(job(preset="paper")),
-        "--preset paper --precision float32": our_step(job(preset="paper", precision="float32")),
-        "default": our_step(job()),
+        BASELINE: listing_step(original, run(preset="paper"), targets_at_hand=False),
+        "the listing's loop, targets at hand": listing_step(original, run(preset="paper"), targets_at_hand=True),
+        "--preset paper": our_step(run(preset="paper")),
+        "--preset paper --precision float32": our_step(run(preset="paper", precision="float32")),
+        "default": our_step(run()),
     }
     runs = {name: lambda step=step: [step() for _ in range(STEPS)] for name, step in steps.items()}
     seconds = median_seconds(runs, rounds)
@@ -55,9 +55,9 @@ def main(
         print(f"{name:38} {1000 * taken / STEPS:6.1f} ms {taken / seconds[BASELINE]:6.2f}")
 
 
-def listing_step(original: Model, job: Job, *, targets_at_hand: bool) -> Callable[[], float]:
+def listing_step(original: Model, run: TrainingRun, *, targets_at_hand: bool) -> Callable[[], float]:
     """Two passes in float32, with Adam. Its batch waits in memory. With inputs alone, the original makes the target."""
-    x = next(job.stepper.batches(0)).images.contiguous()
+    x = next(run.stepper.batches(0)).images.contiguous()
     teacher, student = (copy.deepcopy(original).to(x.device, memory_format=torch.contiguous_format) for _ in range(2))
     optimizer, size = torch.optim.Adam(student.requires_grad_().parameters(), 1e-5), (x.shape[2], x.shape[3])
     target = torch.no_grad()(teacher)
@@ -77,9 +77,9 @@ def listing_step(original: Model, job: Job, *, targets_at_hand: bool) -> Callabl
     return step
 
 
-def our_step(job: Job) -> Callable[[], float]:
-    take_step, batches, count = job.stepper, job.stepper.batches(0), itertools.count()
-    return lambda: take_step(next(batches), next(count), PAPER_ALPHA, job.position.rate).total.item()
+def our_step(run: TrainingRun) -> Callable[[], float]:
+    take_step, batches, count = run.stepper, run.stepper.batches(0), itertools.count()
+    return lambda: take_step(next(batches), next(count), PAPER_ALPHA, run.position.rate).total.item()
 
 
 if __name__ == "__main__":

@@ -54,6 +54,15 @@ def photos(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def small_photos(tmp_path_factory):
+    """For runs whose quality is not judged."""
+    folder = tmp_path_factory.mktemp("small_photos")
+    for name in ("astronaut", "coffee", "rocket"):
+        write_image(folder / f"{name}.png", photo(name, 64, 80))
+    return folder
+
+
+@pytest.fixture(scope="session")
 def clip(tmp_path_factory):
     """A folder of eight frames, 96x64."""
     return write_frames(tmp_path_factory.mktemp("clip"), panning(8))

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 import steadyframe as sf
 from tests.footage import as_tensor, photo
 
-QUICK = {"crop_px": 32, "batch": 2, "precision": "float32", "keep_style": False}
+QUICK = {"crop_px": 32, "batch": 2, "precision": "float32", "keep_style": False, "learning_rate": 0.01}
 
 
 def stabilized(model, images, **options):

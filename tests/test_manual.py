@@ -14,7 +14,6 @@ import torch
 import steadyframe as sf
 from steadyframe import baselines, steerable
 from steadyframe.demo.network import WEIGHTS, Glass
-from steadyframe.training import job
 from steadyframe.training.settings import Settings
 from tests import networks
 from tests.commands import steadyframe
@@ -52,7 +51,7 @@ def users_folder(tmp_path, monkeypatch, photos, clip, resnet18):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(Settings, "share_done", lambda self, step, seconds: step / 2)
-    monkeypatch.setattr(job, "TRIAL_STEPS", 1)
+    monkeypatch.setattr("steadyframe.training.step._STEPS_AT_A_RATE", 1)
     Path("net.py").write_text(NET)
     torch.save(networks.Aliasing().state_dict(), "weights.pth")
     sf.save(sf.load(Glass(), weights=WEIGHTS), "before.pth")

@@ -24,8 +24,7 @@ from steadyframe.experiments.experiment import Trainer
 from steadyframe.experiments.gestures import Recognizer
 from steadyframe.experiments.hdr import Hdr
 from steadyframe.image.tensors import blur
-from steadyframe.studies.intervals import Interval
-from steadyframe.studies.summary import Row, Spread
+from steadyframe.studies.summary import Interval, Row, Spread
 from steadyframe.studies.trial import Findings, Trial
 from tests.commands import steadyframe
 from tests.experiments import writers

@@ -13,8 +13,7 @@ import pytest
 
 import steadyframe as sf
 from steadyframe.cluster import Cluster
-from steadyframe.studies.running import run_trials
-from steadyframe.studies.trial import Trial
+from steadyframe.studies.trial import Trial, run_trials
 from tests.commands import command_line, steadyframe
 
 OPTIONS = {"alphas": [0.5, 0.9], "seeds": 3, "steps": 10, "crop_px": 32, "batch": 2}

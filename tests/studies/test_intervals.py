@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from steadyframe.studies.intervals import difference, ratio, student_t
-from steadyframe.studies.summary import Spread
+from steadyframe.studies.summary import Spread, difference, ratio, student_t
 
 
 def spread(values):

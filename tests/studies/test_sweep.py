@@ -86,7 +86,7 @@ def test_the_papers_protocol_is_500_trials(photos, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", ["results-1", "results-2"])
+@pytest.mark.parametrize("name", ["results-1", "results-2", "results-3"])
 def test_stored_results_open_whole(tmp_path, name):
     folder = shutil.copytree(STORED / name, tmp_path / "copy")
     model = sf.load(Aliasing(), weights=STORED / "aliasing.safetensors")

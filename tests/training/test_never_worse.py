@@ -1,4 +1,4 @@
-"""What a run hands back, and what it says, when training goes badly."""
+"""What a run hands back, and what it says, when training goes badly. `test_policy.py` has the rules themselves."""
 
 import numpy as np
 import pytest
@@ -31,43 +31,43 @@ class Spoiler:
             network.head.bias.data[0] = 1000
 
 
-def test_a_late_collapse_leaves_the_last_weights_that_passed(photos):
-    spoiler = Spoiler(after=0.7)
-    steady, training = stabilized(spoiler.model, photos, steps=90, on_progress=spoiler)
+def test_a_late_collapse_leaves_the_last_weights_that_passed(small_photos):
+    spoiler = Spoiler(after=0.8)
+    steady, training = stabilized(spoiler.model, small_photos, steps=26, on_progress=spoiler)
     assert steady.head.bias[0] < 100
     assert training.comparison.agreement > 0.8
     assert training.verdict.startswith("Steadier")
-    assert "These are the weights of step 62, since at the run's end it agrees only 0%" in training.verdict
+    assert "These are the weights of step 20, since at the run's end it agrees only 0%" in training.verdict
 
 
-def test_a_rate_that_is_too_high_is_lowered(photos):
-    _, training = stabilized(maps.Logits(), photos, steps=150, learning_rate=1)
+def test_a_rate_that_is_too_high_is_lowered(small_photos):
+    _, training = stabilized(maps.Logits(), small_photos, steps=80, learning_rate=1)
     assert training.verdict.startswith("Steadier")
     assert "rate was too high" in training.verdict
 
 
-def test_a_run_that_is_going_nowhere_stops_early(photos):
-    _, training = stabilized(Aliasing(), photos, steps=400, learning_rate=1e-7)
-    assert training.steps < 200
+def test_a_run_that_is_going_nowhere_stops_early(small_photos):
+    _, training = stabilized(Aliasing(), small_photos, steps=80, learning_rate=1e-7)
+    assert training.steps == 20
     assert training.kept_original
     assert training.verdict.startswith("Training was going nowhere")
     assert "more images of this subject" in training.verdict
     assert "steadyframe run MODEL CLIP -o OUT --smooth" in training.verdict
 
 
-def test_a_model_that_holds_on_photographs_but_not_on_the_clip_is_refused(photos):
+def test_a_model_that_holds_on_photographs_but_not_on_the_clip_is_refused(small_photos):
     class ForgetsTheDark(maps.Matte):
         def forward(self, x):
             trained = not torch.equal(self.head.weight, maps.Matte().head.weight)
             return super().forward(x) * (0 if trained and x.shape[2:] == (64, 96) else 1)
 
-    assert not stabilized(ForgetsTheDark(), photos, steps=30)[1].kept_original
-    steady, training = stabilized(ForgetsTheDark(), photos, steps=30, clip=panning(3))
+    assert not stabilized(ForgetsTheDark(), small_photos, steps=19)[1].kept_original
+    steady, training = stabilized(ForgetsTheDark(), small_photos, steps=19, clip=panning(3))
     assert "unchanged: it agrees only 0%" in training.verdict
     assert torch.equal(steady.head.weight, maps.Matte().head.weight)
 
 
-def test_weights_that_fail_on_the_whole_clip_are_refused_and_the_original_sees_each_frame_once(photos):
+def test_weights_that_fail_on_the_whole_clip_are_refused_and_the_original_sees_each_frame_once(small_photos):
     """The checks during the run take six frames of the clip, and miss those on which this model fails."""
     frames, seen_by_original = panning(12).astype(np.float32), []
 
@@ -83,15 +83,15 @@ def test_weights_that_fail_on_the_whole_clip_are_refused_and_the_original_sees_e
         if progress.task == "Training":
             seen_by_original.clear()
 
-    _, training = stabilized(FailsOnOddFrames(), photos, steps=30, clip=frames, on_progress=on_progress)
+    _, training = stabilized(FailsOnOddFrames(), small_photos, steps=19, clip=frames, on_progress=on_progress)
     assert "unchanged: on the clip it agrees only" in training.verdict
     assert training.clip.comparison.net_reduction == pytest.approx(1)
     assert len(seen_by_original) == 6
 
 
-def test_a_fixed_strength_may_fade_a_picture_but_is_not_praised_for_it(photos):
+def test_a_fixed_strength_may_fade_a_picture_but_is_not_praised_for_it(small_photos):
     _, training = stabilized(
-        Aliasing(), photos, steps=60, preset="paper", regularizer="stability", alpha=0.99, learning_rate=0.05
+        Aliasing(), small_photos, steps=40, preset="paper", regularizer="stability", alpha=0.99, learning_rate=0.05
     )
     assert not training.verdict.startswith("Steadier")
     assert not training.kept_original
@@ -109,16 +109,16 @@ def test_images_in_which_the_model_finds_nothing_are_refused_before_training(tmp
 
 @pytest.mark.parametrize("network", [maps.Matte, Gain])
 @pytest.mark.parametrize("with_clip", [False, True])
-def test_measure_and_stabilize_share_their_verdict(network, with_clip, photos, clip):
-    plan = sf.stabilize(network(), photos, clip=clip if with_clip else None, dry_run=True, **QUICK)
-    assert sf.measure(network(), clip if with_clip else photos).verdict.startswith(plan.verdict)
+def test_measure_and_stabilize_share_their_verdict(network, with_clip, small_photos, clip):
+    plan = sf.stabilize(network(), small_photos, clip=clip if with_clip else None, dry_run=True, **QUICK)
+    assert sf.measure(network(), clip if with_clip else small_photos).verdict.startswith(plan.verdict)
     assert plan.flickers == (network is maps.Matte)
 
 
-def test_true_labels_pull_a_model_away_from_its_own(photos, tmp_path):
-    for path in photos.iterdir():
-        write_image(tmp_path / path.name, 2 * (photo(path.stem, 160, 200).mean(2) > 0.3) / 255)
-    steady, training = stabilized(maps.Logits(), photos, targets=tmp_path, steps=80, learning_rate=0.05)
+def test_true_labels_pull_a_model_away_from_its_own(small_photos, tmp_path):
+    for path in small_photos.iterdir():
+        write_image(tmp_path / path.name, 2 * (photo(path.stem, 64, 80).mean(2) > 0.3) / 255)
+    steady, training = stabilized(maps.Logits(), small_photos, targets=tmp_path, steps=40, learning_rate=0.1)
     image = photo("astronaut")
 
     def accuracy(model):

@@ -1,51 +1,61 @@
 import os
 import shutil
 import signal
-import socket
-import subprocess
-import sys
-import time
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import steadyframe as sf
-from tests.commands import command_line, steadyframe
+from steadyframe.training.checkpoint import Checkpoint
+from tests.commands import steadyframe
+from tests.footage import panning, photo, write_image
 from tests.networks import Aliasing
+from tests.processes import FORKS
+from tests.short_runs import stabilized
 
 STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.fixture
-def command(aliasing, photos):
-    return ["stabilize", *aliasing, photos, "--steps", 100, "--seed", 3, "--crop-px", 32, "--no-keep-style", "-o"]
+def command(aliasing, small_photos):
+    options = ["--steps", 40, "--seed", 3, "--crop-px", 32, "--batch", 2, "--learning-rate", 0.01, "--no-keep-style"]
+    return ["stabilize", *aliasing, small_photos, *options, "-o"]
 
 
-def stopped(command, out, how):
-    def heed_ctrl_c():  # a suite started in a shell's background inherits an ignored SIGINT
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+def signalled(arguments, how, step):
+    """Run a command, and send this process a signal once that step is saved."""
+    write = Checkpoint.write
 
-    arguments = command_line(*command, out)
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
-        while not out.with_name(f"{out.name}.checkpoint").exists():
-            assert process.poll() is None, process.stderr.read()
-            time.sleep(0.005)
-        process.send_signal(how)
-        return process.communicate()[1], process.returncode
+    def write_and_signal(checkpoint, state):
+        write(checkpoint, state)
+        if state["position"]["step"] >= step:
+            os.kill(os.getpid(), how)
+
+    Checkpoint.write = write_and_signal
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a suite in a shell's background inherits it ignored
+    return steadyframe(*arguments)
+
+
+def stopped(arguments, how, step):
+    with ProcessPoolExecutor(1, FORKS) as pool:
+        return pool.submit(signalled, arguments, how, step).result()
 
 
 def test_a_killed_run_resumes_to_the_same_bits(command, tmp_path):
-    stopped(command, tmp_path / "killed.pth", signal.SIGKILL)
+    with pytest.raises(BrokenProcessPool):
+        stopped([*command, tmp_path / "killed.pth"], signal.SIGKILL, 22)  # after a check, and within a round of batches
     assert not (tmp_path / "killed.pth").exists()
 
     other = steadyframe(*command, tmp_path / "killed.pth", "--seed", 4)
     assert other.code == 2
     assert "seed was 3 and is now 4" in other.err
 
-    assert steadyframe(*command, tmp_path / "killed.pth", "--json").json["training"]["resumed_at_step"] >= 5
+    assert 22 <= steadyframe(*command, tmp_path / "killed.pth", "--json").json["training"]["resumed_at_step"] < 32
     steadyframe(*command, tmp_path / "whole.pth")
     killed, whole = (torch.load(tmp_path / name) for name in ("killed.pth", "whole.pth"))
     torch.testing.assert_close(killed, whole, rtol=0, atol=0)
@@ -54,10 +64,10 @@ def test_a_killed_run_resumes_to_the_same_bits(command, tmp_path):
 
 
 def test_ctrl_c_says_how_to_go_on(command, tmp_path):
-    message, code = stopped(command, tmp_path / "out.pth", signal.SIGINT)
-    assert code == 130
-    assert "Run the same command again to resume" in message
-    assert "Traceback" not in message
+    finished = stopped([*command, tmp_path / "out.pth"], signal.SIGINT, 1)
+    assert finished.code == 130
+    assert "Run the same command again to resume" in finished.err
+    assert "Traceback" not in finished.err
     assert [path.name for path in tmp_path.iterdir()] == ["out.pth.checkpoint"]
 
 
@@ -70,58 +80,78 @@ def test_a_damaged_checkpoint_is_named_and_left(command, tmp_path):
     assert checkpoint.read_bytes() == content
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_stored_checkpoint_resumes(tmp_path, version):
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_stored_checkpoint_resumes_with_its_own_images_and_settings_alone(tmp_path, small_photos, version):
     folder, reports = shutil.copytree(STORED / f"checkpoint-{version}", tmp_path / "copy"), []
     model = sf.load(Aliasing(), weights=STORED / "aliasing.safetensors")
-    options = {"steps": 8, "crop_px": 32, "on_finish": reports.append}
+    resume = partial(sf.stabilize, model, checkpoint=folder / "run.checkpoint", steps=8, crop_px=32)
     with pytest.raises(sf.SteadyframeError, match="keep_style was False and is now True"):
-        sf.stabilize(model, STORED / "images", checkpoint=folder / "run.checkpoint", keep_style=True, **options)
-    sf.stabilize(model, STORED / "images", checkpoint=folder / "run.checkpoint", **options)
+        resume(STORED / "images", keep_style=True)
+    with pytest.raises(sf.SteadyframeError, match="the images differed"):
+        resume(small_photos)
+    with pytest.raises(sf.SteadyframeError, match="the degrade differed"):
+        resume(STORED / "images", degrade=torch.sqrt)
+    resume(STORED / "images", on_finish=reports.append)
     assert (reports[0].resumed_at_step, reports[0].steps) == (4, 8)
 
 
-def test_two_processes_train_one_model_from_a_windows_launcher_in_a_slurm_job(command, tmp_path):
-    with zipfile.ZipFile(launcher := tmp_path / "steadyframe.exe", "w") as archive:
-        archive.writestr("__main__.py", "from steadyframe.cli import main; main()")
-    slurm = {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "train", "SLURM_JOB_ID": "7"}
-    slurm |= dict.fromkeys(["SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID"], "0")
-    arguments = [*command, tmp_path / "two.pth", "--steps", 45, "--json"]
-    finished = subprocess.run(
-        [sys.executable, launcher, *map(str, arguments), "--devices", "2"],
-        env=os.environ | slurm,
-        capture_output=True,
-        text=True,
-        check=True,
-        timeout=300,
-    )
-    assert finished.stdout.count('"verdict"') == 1
-    assert "Steadier" in finished.stdout
-    steadyframe(*command, tmp_path / "one.pth", "--steps", 45)
-    one, two = (torch.load(tmp_path / name)["tone.weight"] for name in ("one.pth", "two.pth"))
-    assert not torch.equal(one, two), "the second process's batches must count"
-    assert not list(tmp_path.glob("*.checkpoint"))
+def darkening(factor):
+    return lambda target: factor * target
 
 
-def test_two_tasks_that_srun_started_train_one_model(command, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        slurm = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "SLURM_NODEID": "0"}
-    slurm |= dict.fromkeys(["SLURM_NTASKS", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS_PER_NODE"], "2")
-    options = ["--steps", 3, "--alpha", 0.9, "--learning-rate", 0.01, "--device", "cpu"]
-    arguments = command_line(*command, tmp_path / "two.pth", *options, "--devices", 2)
-
-    def task(rank):
-        environment = os.environ | slurm | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank}
-        return subprocess.run(arguments, env=environment, stdout=subprocess.PIPE, text=True, check=True, timeout=300)
-
-    with ThreadPoolExecutor(2) as pool:
-        assert ["Wrote" in finished.stdout for finished in pool.map(task, "01")] == [True, False]
-    steadyframe(*command, tmp_path / "one.pth", *options)
-    one, two = (torch.load(tmp_path / name)["tone.weight"] for name in ("one.pth", "two.pth"))
-    assert not torch.equal(one, two), "the second task's batches must count"
+def retouched(path):
+    """One byte of one pixel, so that the name and the size stay."""
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
 
 
-def test_tasks_that_srun_started_must_match_the_devices(command, tmp_path, monkeypatch):
-    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
-    finished = steadyframe(*command, tmp_path / "out.pth", "--device", "cpu", "--devices", 2)
-    assert "srun started 4 tasks for --devices 2" in finished.err
+def assert_refused(job, subject, **changes):
+    with pytest.raises(sf.SteadyframeError, match=f"Cannot resume from .*: the {subject} differed. Repeat"):
+        stabilized(**job | changes)
+
+
+def test_a_checkpoint_knows_its_files_by_their_content_wherever_they_are(tmp_path):
+    for folder in ("images", "targets", "clip"):
+        (tmp_path / "here" / folder).mkdir(parents=True)
+        for index, frame in enumerate(panning(3)):
+            write_image(tmp_path / "here" / folder / f"{index}.bmp", frame)
+
+    def job(place):
+        data = {name: tmp_path / place / name for name in ("images", "targets", "clip")}
+        return {"model": Aliasing(), "steps": 1, "checkpoint": tmp_path / "run", **data}
+
+    stabilized(**job("here"))
+    (tmp_path / "here").rename(tmp_path / "moved")
+    for folder, subject in {"images": "images", "targets": "images", "clip": "clips"}.items():
+        retouched(tmp_path / "moved" / folder / "1.bmp")
+        assert_refused(job("moved"), subject)
+        retouched(tmp_path / "moved" / folder / "1.bmp")
+    assert_refused(job("moved"), "clips", clip=None)
+    assert stabilized(**job("moved"))[1].resumed_at_step == 1
+
+
+def test_a_checkpoint_knows_the_model_degrade_and_every_frame_in_memory(tmp_path):
+    class Brighter(Aliasing):
+        def forward(self, x):
+            return super().forward(x) + 0.1
+
+    frames = {"images": np.stack([photo("coffee", 48, 48)] * 20), "clip": panning(3)}
+    job = {"model": Aliasing(), "degrade": darkening(0.5), "steps": 1, "checkpoint": tmp_path / "run", **frames}
+    stabilized(**job)
+
+    other_weights, other_buffers = Aliasing(), Aliasing()
+    other_weights.tone.bias.data += 1
+    other_buffers.texture[1].running_mean += 1
+    assert_refused(job, "model", model=other_weights)
+    assert_refused(job, "buffers", model=other_buffers)
+    assert_refused(job, "code", model=Brighter())
+    assert_refused(job, "degrade", degrade=darkening(0.6))
+    assert_refused(job, "degrade", degrade=lambda target: 0.5 + target)
+    for name, subject in {"images": "images", "clip": "clips"}.items():
+        edited = frames[name].copy()
+        edited[0, 5, 5] /= 2
+        assert_refused(job, subject, **{name: edited})
+    renamed = darkening(0.5)
+    renamed.__name__ = "another_name"
+    assert stabilized(**job | {"degrade": renamed})[1].resumed_at_step == 1

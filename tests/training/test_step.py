@@ -2,9 +2,8 @@ import pytest
 import torch
 
 import steadyframe as sf
-from steadyframe.training.batches import Batch
 from steadyframe.training.data import Data
-from steadyframe.training.job import Job
+from steadyframe.training.loop import TrainingRun
 from steadyframe.training.optimizer import RelativeMuon
 from steadyframe.training.settings import Settings
 from tests.footage import as_tensor, photo
@@ -18,15 +17,15 @@ def seeded():
 
 
 @pytest.mark.parametrize("regularizer", ["transform-invariance", "sparse-jacobian", "stability"])
-def test_the_paper_preset_is_the_papers_loss_exactly(regularizer, photos):
+def test_the_paper_preset_is_the_papers_loss_exactly(regularizer, small_photos):
     model, original = Aliasing().eval(), Aliasing().eval()
     model.tone.bias.data += 0.1
     settings = Settings(
         preset="paper", regularizer=regularizer, crop_px=80, steps=1, learning_rate=0.01, precision="float32"
     )
-    objective = Job(original, Data.find(photos, None, None), settings).stepper.objective
+    stepper = TrainingRun(original, Data.find(small_photos), settings).stepper
     expected = sf.SingleFrameLoss(alpha=0.8, regularizer=regularizer)(model, CROPS, original(CROPS), generator=seeded())
-    torch.testing.assert_close(objective(model, Batch(CROPS, None), 0.8, seeded()), expected)
+    torch.testing.assert_close(stepper.loss(model, stepper.prepared(CROPS, None), 0.8, seeded()), expected)
 
 
 @pytest.mark.parametrize("size", [1e-2, 1, 100])

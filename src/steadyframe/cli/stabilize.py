@@ -9,7 +9,7 @@ from steadyframe.image.motion import Motion
 
 if TYPE_CHECKING:
     from steadyframe.metrics.measurement import Measurement
-    from steadyframe.training.record import Training
+    from steadyframe.training.result import Training
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ def stabilize(
     images: options.Images,
     out: Annotated[Path, Option("--out", "-o", help="The new weights, in the kind of file that the old ones came in.")],
     minutes: Annotated[float | None, Option(help="Train for this long. By default 10.")] = None,
-    steps: Annotated[int | None, Option(help="Train for this many steps instead, repeatably.")] = None,
+    steps: Annotated[
+        int | None, Option(help="Train for this many steps instead. On a CPU, that repeats exactly.")
+    ] = None,
     keep_detail: Annotated[
         float | None, Option(help="The share of detail, or of agreement, to keep. By default 0.8.")
     ] = None,

@@ -45,10 +45,12 @@ def sweep(
     """Train at many strengths, plot steadiness against fidelity, and recommend one."""
     with terminal.working(terminal.on(device, scheduler), resumable=True) as on_progress:
         from steadyframe.models.spec import ModelSpec
-        from steadyframe.studies.sweep_options import SweepOptions
+        from steadyframe.studies.sweep import sweep
 
-        given = ModelSpec(model, weights, range_, output_range, bgr, output)
-        checked = SweepOptions(
+        result = sweep(
+            ModelSpec(model, weights, range_, output_range, bgr, output),
+            images,
+            out,
             kind=kind,
             alphas=[_number(word) for word in _words(alphas)],
             regularizers=_words(regularizers),
@@ -61,15 +63,6 @@ def sweep(
             batch=batch,
             workers=workers,
             scheduler=scheduler,
-        )
-        options.check_places(device, *images, targets, clip)
-        from steadyframe.studies.sweep import sweep
-
-        result = sweep(
-            given.load(),
-            images,
-            out,
-            **vars(checked),
             clip=clip,
             targets=targets,
             degrade=degrade,

@@ -26,7 +26,7 @@ from steadyframe.render.deflicker import deflicker
 from steadyframe.report.page import write_report
 from steadyframe.report.preview import Preview, make_preview
 from steadyframe.storage import check_output, staged, write_file
-from steadyframe.training.record import Training
+from steadyframe.training.result import Training
 from steadyframe.training.stabilize import stabilize
 
 _SHORT_SIDE_PX = 192

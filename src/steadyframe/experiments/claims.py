@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from steadyframe.studies.intervals import Interval, difference, ratio
-from steadyframe.studies.summary import Row, Spread
+from steadyframe.studies.summary import Interval, Row, Spread, difference, ratio
 
 HELD, FAILED, DIFFERENT, UNCLEAR, NOT_RUN = "held", "failed", "different", "unclear", "not run"
 _SAME_WITHIN = 0.05

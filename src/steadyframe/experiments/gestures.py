@@ -145,7 +145,8 @@ class Gestures(Experiment):
         self._videos = find_videos(data) if data else generated_videos(self.scale.takes)
         self._labels = sorted({video.label for video in self._videos})
         self._is_cambridge = data is not None and len(self._videos) == sum(_CAMBRIDGE_SPLIT)
-        self.files = [video.frames[0] for video in self._videos if video.frames]
+        self.files = [frame for video in self._videos for frame in video.frames]
+        self.first_frames = [video.frames[0] for video in self._videos if video.frames]
 
     def arms(self) -> list[Arm]:
         return [{"model": name} for name in (_STILL, *_TABLE_3)]

@@ -1,5 +1,6 @@
 """Run an experiment, and report on its claims."""
 
+import itertools
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -17,15 +18,16 @@ from steadyframe.experiments.edges import Edges
 from steadyframe.experiments.experiment import SCALE_NAMES, Experiment, Trainer, tuned_arms
 from steadyframe.experiments.gestures import Gestures
 from steadyframe.experiments.hdr import Hdr
+from steadyframe.media.inputs import find_sources
 from steadyframe.models.devices import gpus_to_share, local_device
 from steadyframe.progress import OnProgress
 from steadyframe.report.html import data_url, write_html
 from steadyframe.report.tables import columns
-from steadyframe.storage import fingerprint_files
-from steadyframe.studies.store import Store, stored_identity, write_json
-from steadyframe.studies.study import Estimate, Study
+from steadyframe.storage import fingerprint_contents, fingerprint_files
+from steadyframe.studies.study import Estimate, Store, Study, stored_identity, write_json
 from steadyframe.studies.summary import Row, cells, summarize
 from steadyframe.studies.trial import Outcome, Trial, with_seeds
+from steadyframe.training.settings import Identity
 
 EXPERIMENTS: dict[str, Callable[[str, Path | None], Experiment]] = {
     "colorization": Colorization,
@@ -87,8 +89,16 @@ def reproduce(
     if stored and stored.get("experiment") == name and stored.get("set_up", 1) < _SET_UP:
         return _as_stored(Store(folder, stored | {"scale": scale}), dry_run=dry_run)
     sizes = {choice: value for choice, value in vars(experiment.scale).items() if choice != "seeds"}
-    identity = {"experiment": name, "set_up": _SET_UP, "scale": scale, "data": fingerprint_files(experiment.files)}
-    study = Study(Store(folder, identity | sizes), trials, Trainer(experiment, device), experiment.files)
+    content = fingerprint_contents(file for path in experiment.files for file in _files_at(path))
+
+    def to_version_3(old: Identity) -> Identity:
+        """Version 2 knew the data by names and sizes, and a gesture by its first frame."""
+        listed = experiment.first_frames if isinstance(experiment, Gestures) else experiment.files
+        return old | ({"data": content} if old.get("data") == fingerprint_files(listed) else {})
+
+    identity = {"experiment": name, "set_up": _SET_UP, "scale": scale, "data": content}
+    store = Store(folder, identity | sizes, (dict, to_version_3))
+    study = Study(store, trials, Trainer(experiment, device), experiment.files)
     if experiment.tuned_by:  # the first seed tries every rate, and the others only the best
         tuning = replace(study, trials=[trial for trial in trials if trial.seed == 0])
         if not dry_run:
@@ -113,6 +123,10 @@ def reproduce(
     write_json(folder / "results.json", {"version": _SUMMARY_VERSION, **asdict(result)})
     _write_page(folder / "report.html", conclusions, {"scale": scale, **vars(experiment.scale)}, outcomes)
     return result
+
+
+def _files_at(path: Path) -> list[Path]:
+    return [*itertools.chain(*find_sources(path))] if path.is_dir() else [path]
 
 
 def _write_page(path: Path, conclusions: Conclusions, settings: dict[str, object], outcomes: list[Outcome]) -> None:

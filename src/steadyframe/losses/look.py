@@ -1,15 +1,31 @@
-"""Terms that keep a model's look. They compare local statistics, not pixels, so texture may settle but not fade."""
+"""Terms that keep a picture's texture and colours. They compare local statistics, so texture may move but not fade."""
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from steadyframe.image.tensors import chroma, octaves
-from steadyframe.losses.recipe import Look
 from steadyframe.losses.style import StyleLoss
 
 _WINDOW_PX = 16
 _RIM_PX = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    """The weight of each term, beside a pixel error of 1."""
+
+    detail: tuple[float, ...] = (6.0, 6.0, 6.0)
+    """For each octave, finest first."""
+    compensation: float = 6.0
+    border: float = 8.0
+    colour: float = 10.0
+    palette: float = 0.0
+    hue: float = 40.0
+    shade: float = 0.0
+    style: float = 0.0
 
 
 def look_loss(output: Tensor, original: Tensor, weights: Look, style_loss: StyleLoss | None) -> Tensor:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Views(NamedTuple):
+class TwinViews(NamedTuple):
     """A model's output and its target, for an input and for its perturbed twin."""
 
     output: Tensor
@@ -18,27 +18,27 @@ class Views(NamedTuple):
     move: Callable[[Tensor], Tensor]
 
 
-def stability(views: Views) -> Tensor:
+def stability(views: TwinViews) -> Tensor:
     """f(Tx) - f(x): the output should not change at all."""
     return views.twin_output - views.output
 
 
-def transform_invariance(views: Views) -> Tensor:
+def transform_invariance(views: TwinViews) -> Tensor:
     """f(Tx) - T f(x): the output should move as the input does."""
     return views.twin_output - views.move(views.output)
 
 
-def sparse_jacobian(views: Views) -> Tensor:
+def sparse_jacobian(views: TwinViews) -> Tensor:
     """(f(Tx) - f(x)) - (Ty - y): the output should change as the target does."""
     return (views.twin_output - views.output) - (views.move(views.target) - views.target)
 
 
-def augmentation(views: Views) -> Tensor:
+def augmentation(views: TwinViews) -> Tensor:
     """f(Tx) - Ty: the twin is one more training pair. This is the paper's control, not a regularizer."""
     return views.twin_output - views.move(views.target)
 
 
-REGULARIZERS: dict[str, Callable[[Views], Tensor]] = {
+REGULARIZERS: dict[str, Callable[[TwinViews], Tensor]] = {
     "transform-invariance": transform_invariance,
     "sparse-jacobian": sparse_jacobian,
     "stability": stability,

@@ -13,7 +13,7 @@ from steadyframe.errors import SteadyframeError, require
 from steadyframe.image.affine import affine_positions, draw_motions
 from steadyframe.image.motion import Motion
 from steadyframe.image.warp import warp
-from steadyframe.losses.regularizers import REGULARIZERS, Views
+from steadyframe.losses.regularizers import REGULARIZERS, TwinViews
 
 ImageFunction = Callable[[Tensor], Tensor]
 
@@ -76,7 +76,7 @@ class SingleFrameLoss:
         require(y.shape == output.shape, "The shape of y", tuple(y.shape), f"the output's, {tuple(output.shape)}")
 
         error = (output - y).square()
-        residual = REGULARIZERS[self.regularizer](Views(output, twin_output, y, move)).square()
+        residual = REGULARIZERS[self.regularizer](TwinViews(output, twin_output, y, move)).square()
         if weight is not None:
             compares_in_place = self.regularizer in ("stability", "sparse-jacobian")
             error = error * weight

@@ -15,13 +15,42 @@ from steadyframe.image.warp import rest_positions, warp
 from steadyframe.kinds.detect import check_kind, detect_kind
 from steadyframe.kinds.evidence import LINEAR, Evidence
 from steadyframe.kinds.kind import Kind
-from steadyframe.losses.look import look_loss
-from steadyframe.losses.recipe import MAP, PLAIN, Recipe
-from steadyframe.losses.regularizers import REGULARIZERS, Views
+from steadyframe.losses.look import Look, look_loss
+from steadyframe.losses.next_frame import NextFrame
+from steadyframe.losses.regularizers import REGULARIZERS, TwinViews
 from steadyframe.losses.single_frame_loss import ImageFunction, LossTerms, add_noise, check_noise, masked_mean
 from steadyframe.losses.style import StyleLoss
 
 _OVERSHOOT_WEIGHT = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The weights and perturbations that suit a sort of model."""
+
+    look: Look | None = Look()  # noqa: RUF009 (frozen)
+    """None for a map, which has no texture to settle and is held to the original's values."""
+    next_frame: NextFrame | None = NextFrame()  # noqa: RUF009 (frozen)
+    shift_px: float = 2.0
+    noise_sigma: float = 0.02
+    first_alpha: float = 0.93
+    tolerated_damage: float = 0.25
+    """The share of the loss that `find_rate` lets a few steps cost. A pattern has to move to settle; a map does not."""
+
+    @property
+    def keeps_style(self) -> bool:
+        return bool(self.look and self.look.style)
+
+
+MAP = Recipe(look=None, next_frame=None, shift_px=6, first_alpha=0.5, tolerated_damage=0.08)
+PLAIN = Recipe()
+FAITHFUL = Recipe(look=Look(style=0.25))
+BALANCED = Recipe(
+    look=Look(detail=(26, 5.5, 5.5), compensation=4.5, colour=0, palette=80, hue=150, shade=20, style=0.17),
+    next_frame=NextFrame(bend_px=2),
+    first_alpha=0.988,
+)
+"""Its look terms are firmer, so alpha settles higher, and the style term counts for less than in `FAITHFUL`."""
 
 
 @dataclass
@@ -76,7 +105,7 @@ class SteadyLoss:
         # Motions are drawn on the CPU, so that a seed means the same on every device.
         generator = generator or torch.default_generator
         share = self.margin_px / (scene.shape[2] if x is None else x.shape[2])
-        x = degrade(_without_margin(scene, share)) if degrade else _without_margin(scene, share)
+        x = degrade(without_margin(scene, share)) if degrade else without_margin(scene, share)
         with torch.no_grad():
             original = self.original(x).float()
         kind = self._fitted_kind(x, original)
@@ -87,7 +116,7 @@ class SteadyLoss:
         raw = model(torch.cat([x, twin.to(x.dtype)])).float()
         scaled, original = kind.trained(raw), kind.trained(original)
         output, twin_output = scaled.chunk(2)
-        target = original if y is None else kind.trained(_without_margin(y, share))
+        target = original if y is None else kind.trained(without_margin(y, share))
         if target.shape != output.shape:
             raise SteadyframeError(
                 f"The targets give crops of {tuple(target.shape[1:])} but the model's are {tuple(output.shape[1:])}. "
@@ -97,7 +126,7 @@ class SteadyLoss:
         mode: Literal["bicubic", "bilinear"] = "bicubic" if recipe.look else "bilinear"  # a map has no fine texture
         moved, valid = warp(output, positions, mode)
         valid = valid * F.interpolate(away_from_seams, valid.shape[2:])
-        views = Views(output, twin_output, target, lambda z: moved if z is output else warp(z, positions, mode)[0])
+        views = TwinViews(output, twin_output, target, lambda z: moved if z is output else warp(z, positions, mode)[0])
         unit = (kind.unit_of(output) + kind.unit_of(twin_output)) / 2
         flicker = masked_mean((REGULARIZERS[self.regularizer](views) / unit).square(), valid)
         lost = kind.loss_to(output, target).mean()
@@ -136,7 +165,7 @@ class SteadyLoss:
         recipe: Recipe,
         generator: torch.Generator,
     ) -> Tensor:
-        height, width = _without_margin(scene, share).shape[2:]
+        height, width = without_margin(scene, share).shape[2:]
         inward = positions.new_tensor([width / scene.shape[3], height / scene.shape[2]])
         twin = warp(scene, positions * inward, "bicubic", size=(height, width)).image.clamp(scene.min(), scene.max())
         twin = degrade(twin) if degrade else twin
@@ -146,7 +175,7 @@ class SteadyLoss:
         return twin.clamp_min(0).minimum(white)
 
 
-def _without_margin(crop: Tensor, share: float) -> Tensor:
-    """`share` is of the height, so that it serves an upscaler's input and its target."""
+def without_margin(crop: Tensor, share: float) -> Tensor:
+    """The margin is a `share` of the height, so that one number fits an upscaler's input and its larger target."""
     margin = round(crop.shape[2] * share)
     return crop[..., margin : crop.shape[2] - margin, margin : crop.shape[3] - margin]

@@ -20,6 +20,7 @@ FINDS_NOTHING = (
 )
 
 _BADLY_TIMES_SOURCE = 8.0
+_WORSE_NET = 0.9
 _KEPT_BY_A_RUIN = 0.6
 _KEPT_WITHOUT_REMARK = 0.75
 
@@ -74,9 +75,8 @@ def ways_out() -> str:
 
 def on_comparison(comparison: Comparison) -> str:
     net, of_colour, kept = comparison.net_reduction, comparison.net_reduction_in_colour, comparison.kept
-    has_only_faded = 0.9 <= net < WORTHWHILE_NET and comparison.flicker_reduction >= 1.5
-    if (ruin := comparison.tightest(_KEPT_BY_A_RUIN)).spare < 0 and not (has_only_faded and comparison.agreement > 0.9):
-        return f"Worse at its job, however little it flickers: {ruin.finding}."
+    if ruin := _ruin(comparison):
+        return f"Worse at its job, however little it flickers: {ruin}."
     if net >= WORTHWHILE_NET:
         sentences = [f"Steadier: {net:.1f} times less flicker once fading is paid for, with {kept}."]
         if of_colour >= WORTHWHILE_NET * net:
@@ -87,10 +87,26 @@ def on_comparison(comparison: Comparison) -> str:
         sentences = [
             f"Steadier in colour: {of_colour:.1f} times less flicker there once fading is paid for, with {kept}."
         ]
-    elif net < 0.9:
+    elif net < _WORSE_NET:
         sentences = [f"Worse: {1 / max(net, 1e-3):.1f} times more flicker once fading is paid for, with {kept}."]
-    elif has_only_faded:
+    elif _has_only_faded(comparison):
         sentences = [f"No real gain: it flickers less only because it has faded, to {kept}."]
     else:
         sentences = [f"About as steady as before, with {kept}."]
     return " ".join([*sentences, *comparison.remarks])
+
+
+def is_worse(comparison: Comparison) -> bool:
+    """At its job, or in flicker."""
+    return _ruin(comparison) is not None or comparison.net_reduction < _WORSE_NET
+
+
+def _ruin(comparison: Comparison) -> str | None:
+    """What the model has lost, if it no longer does its job."""
+    tightest = comparison.tightest(_KEPT_BY_A_RUIN)
+    is_excused = _has_only_faded(comparison) and comparison.agreement > 0.9
+    return tightest.finding if tightest.spare < 0 and not is_excused else None
+
+
+def _has_only_faded(comparison: Comparison) -> bool:
+    return _WORSE_NET <= comparison.net_reduction < WORTHWHILE_NET and comparison.flicker_reduction >= 1.5

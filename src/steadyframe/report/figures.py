@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from steadyframe.report.preview import Preview
 
 if TYPE_CHECKING:
-    from steadyframe.training.record import CurvePoint
+    from steadyframe.training.result import CurvePoint
 
 Picture = NDArray[np.uint8]
 

@@ -8,7 +8,7 @@ from steadyframe.report.preview import Preview
 
 if TYPE_CHECKING:
     from steadyframe.metrics.measurement import Measurement
-    from steadyframe.training.record import Training
+    from steadyframe.training.result import Training
 
 
 def write_report(

@@ -1,42 +1,34 @@
 """Train a model at many strengths, to show what steadiness costs in fidelity."""
 
-import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
-from torch import nn
-
-from steadyframe.errors import SteadyframeError
+from steadyframe.cluster import Cluster
+from steadyframe.errors import option, require
+from steadyframe.image.motion import Motion
 from steadyframe.kinds.comparison import DEFAULT_KEEP
-from steadyframe.losses.single_frame_loss import ImageFunction
-from steadyframe.media.inputs import Paths, as_paths, find_sources
-from steadyframe.metrics.survey import survey
-from steadyframe.models.devices import gpus_to_share, local_device
-from steadyframe.models.formats import factory
-from steadyframe.models.load import rebuilder
-from steadyframe.models.model import Model
+from steadyframe.media.inputs import Paths, as_paths, check_exists
+from steadyframe.metrics.verdict import WORTHWHILE_NET
+from steadyframe.models.spec import ModelSpec, check_device
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.report.tables import columns
-from steadyframe.storage import PathLike, fingerprint_files, write_file
+from steadyframe.storage import PathLike, write_file
 from steadyframe.studies import protocol
-from steadyframe.studies.plot import trade_off
-from steadyframe.studies.recommendation import advice, recommended
-from steadyframe.studies.store import Store
 from steadyframe.studies.study import Estimate, Study
 from steadyframe.studies.summary import Row, cells, summarize
-from steadyframe.studies.sweep_options import SweepOptions
-from steadyframe.studies.trial import Findings, Trial
-from steadyframe.training.data import Data
-from steadyframe.training.ending import runners
-from steadyframe.training.identity import identity_of, to_version_2
-from steadyframe.training.job import Job
+from steadyframe.studies.trial import Trial, with_seeds
 from steadyframe.training.settings import Settings
 
-_FIGURES = ("net_reduction", "flicker_reduction", "detail", "colour", "agreement", "fidelity", "psnr_db")
-"""`fidelity` is the least of all that its kind has to keep, on the scale of a share."""
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
+
+    from steadyframe.losses.single_frame_loss import ImageFunction
+
+_ALPHAS = (0.5, 0.8, 0.9, 0.95, 0.98)
+_SEEDS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +51,7 @@ class Sweep:
 
 
 def sweep(
-    model: nn.Module,
+    model: "nn.Module | ModelSpec",
     images: Paths,
     out: PathLike,
     *,
@@ -73,12 +65,12 @@ def sweep(
     keep_style: bool = False,
     clip: PathLike | None = None,
     targets: PathLike | None = None,
-    degrade: ImageFunction | str | None = None,
+    degrade: "ImageFunction | str | None" = None,
     crop_px: int | None = None,
     batch: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-    device: str | torch.device | None = None,
+    device: "str | torch.device | None" = None,
     dry_run: bool = False,
     on_progress: OnProgress = ignore,
 ) -> Sweep:
@@ -88,95 +80,77 @@ def sweep(
     on `clip`, or else on held-out images. `degrade` may also be "file.py:name", which Dask workers can load. A rerun
     does only the trials that `out` lacks. `dry_run` fills in the result's `estimate` alone, and writes nothing.
     """
-    options = SweepOptions(
-        kind=kind,
-        alphas=alphas,
-        regularizers=regularizers,
-        seeds=seeds,
-        preset=preset,
-        steps=steps,
-        keep_detail=keep_detail,
-        keep_style=keep_style,
-        crop_px=crop_px,
-        batch=batch,
-        workers=workers,
-        scheduler=scheduler,
-    )
-    trials, here = options.trials(), local_device(device, is_remote=bool(scheduler))
-    trainer = _Trainer(
-        rebuild=rebuilder(model),
-        images=[path.absolute() for path in as_paths(images)],
-        targets=None if targets is None else Path(targets).absolute(),
-        degrade=factory.absolute(degrade) if isinstance(degrade, str) else degrade,
-        clip=None if clip is None else Path(clip).absolute(),
-        settings=options.settings(),
-        device=device,
-    )
-    data = trainer.data()
-    identity = identity_of(model, data, trainer.degrade_function(), trainer.settings)
-    identity["clips"] = trainer.clip and fingerprint_files(itertools.chain(*find_sources(trainer.clip)))
-    store = Store(Path(out), identity, partial(to_version_2, data=data))
-    begun = replace(trainer.settings, crop_px=store.identity["crop_px"], batch=store.identity["batch"])
-    trainer = replace(trainer, settings=begun)
-    probe = replace(trainer, device=here).job(model, trials[-1])
-    study = Study(store, trials, trainer, [*_code_files(model, degrade), *trainer.files])
+    require(0 < keep_detail <= 1, "keep_detail", keep_detail, "in 0..1")
+    settings = Settings(kind=kind, preset=preset, keep_style=keep_style, steps=steps, crop_px=crop_px, batch=batch)
+    trials, cluster = _trials(regularizers, alphas, seeds, is_paper=preset == "paper"), Cluster(workers, scheduler)
+    images = as_paths(images)
+    check_device(None if device is None else str(device))
+    for path in filter(None, [*images, targets, clip]):
+        check_exists(Path(path))
+    from steadyframe.models.devices import gpus_to_share, local_device  # only now, since torch takes seconds to import
+    from steadyframe.studies.plot import trade_off
+    from steadyframe.studies.sweep_trainer import SweepTrainer
+
+    here = local_device(device, is_remote=bool(scheduler))
+    model = model.load() if isinstance(model, ModelSpec) else model
+    trainer = SweepTrainer.of(model, images, targets, degrade, clip, settings, device)
+    store = trainer.store(Path(out), model)
+    trainer = replace(trainer, settings=settings.as_in(store.identity))
+    study, first_run = Study(store, trials, trainer, trainer.files), trainer.tried(model, trials[-1], here)
     if dry_run:
-        seconds = (probe.timed_plan().minutes or 0) * 60
+        seconds = (first_run.timed_plan().minutes or 0) * 60
         return Sweep(verdict="Nothing was trained.", estimate=study.estimate(lambda trial: seconds), folder=str(out))
 
-    outcomes = study.run(options.cluster(), on_progress, gpus=gpus_to_share(device))
+    outcomes = study.run(cluster, on_progress, gpus=gpus_to_share(device))
     rows = summarize(outcomes)
     plot = trade_off(rows, fidelity="detail", steadiness="net_reduction", floor=("detail to keep", keep_detail))
     write_file(Path(out, "trade-off.png"), plot)
-    best = recommended(rows, keep_detail)
+    best = _recommended(rows, keep_detail)
     failed = {outcome.trial.name: outcome.error for outcome in outcomes if outcome.error}
-    verdict = advice(best, trainer.settings, keep_detail)
+    verdict = _advice(best, trainer.settings, keep_detail)
     return Sweep(verdict=verdict, recommended=best, rows=tuple(rows), failed=failed, folder=str(out))
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Trainer:
-    """All that a worker needs to run a trial."""
-
-    rebuild: Callable[[], nn.Module]
-    images: list[Path]
-    targets: Path | None
-    degrade: ImageFunction | str | None
-    clip: Path | None
-    settings: Settings
-    device: str | torch.device | None
-
-    def __call__(self, trial: Trial) -> Findings:
-        """The figures are of the weights that the run ends with, even where `stabilize` would refuse them."""
-        job = self.job(self.rebuild(), trial)
-        job.train(ignore)
-        job.seen.student.eval()
-        on_clip = job.data.clip and survey(runners(job), job.data.clip, ignore).comparison()
-        held_out = job.judge()
-        if held_out is None:
-            raise SteadyframeError("The model's output became NaN or infinite.")
-        comparison = on_clip or held_out.comparison
-        figures = asdict(comparison) | {"fidelity": DEFAULT_KEEP + comparison.tightest().spare}
-        return Findings({name: figures[name] for name in _FIGURES if figures.get(name) is not None})
-
-    def data(self) -> Data:
-        return Data.find(self.images, self.targets, self.clip)
-
-    def job(self, model: nn.Module, trial: Trial) -> Job:
-        settings = replace(self.settings, seed=trial.seed, **protocol.loss_options(trial.arm))
-        return Job(model, self.data(), settings, degrade=self.degrade_function(), device=self.device)
-
-    def degrade_function(self) -> ImageFunction | None:
-        return factory.import_callable(self.degrade) if isinstance(self.degrade, str) else self.degrade
-
-    @property
-    def files(self) -> list[Path]:
-        return [*self.images, *filter(None, [self.targets, self.clip])]
+def _trials(
+    regularizers: Sequence[str] | None, alphas: Sequence[float] | None, seeds: int | None, *, is_paper: bool
+) -> list[Trial]:
+    for alpha in alphas or ():
+        require(0 <= alpha < 1, f"One of {option('alphas')}", alpha, "at least 0 and below 1")
+    for name in regularizers or ():
+        require(name in protocol.METHODS, f"One of {option('regularizers')}", name, f"in {', '.join(protocol.METHODS)}")
+    methods = regularizers or (protocol.METHODS if is_paper else [Settings.regularizer])
+    arms = protocol.arms(methods, alphas or (protocol.ALPHAS if is_paper else _ALPHAS), controls=is_paper)
+    return with_seeds(arms, (protocol.SEEDS if is_paper else _SEEDS) if seeds is None else seeds)
 
 
-def _code_files(model: nn.Module, degrade: ImageFunction | str | None) -> list[Path]:
-    """The weights travel with the trials, but a worker builds the network from its own copy of these."""
-    origin = model.origin if isinstance(model, Model) else None
-    specs = [spec for spec in (origin, degrade) if isinstance(spec, str)]
-    paths = [path for spec in specs for path in (*factory.source_file(spec), Path(spec))]
-    return [path.absolute() for path in paths if path.exists()]
+def _recommended(rows: Sequence[Row], keep_detail: float) -> Row | None:
+    def keeps_enough(row: Row) -> bool:
+        return all(
+            row.figures[name].mean >= keep_detail for name in ("detail", "colour", "fidelity") if name in row.figures
+        )
+
+    fit = [row for row in rows if row.arm["method"] in protocol.METHODS and keeps_enough(row)]
+    best = max(fit, key=lambda row: row.figures["net_reduction"].mean, default=None)
+    return best if best and best.figures["net_reduction"].mean >= WORTHWHILE_NET else None
+
+
+def _advice(best: Row | None, settings: Settings, keep_detail: float) -> str:
+    if best is None:
+        return f"No strength made the model clearly steadier while keeping {keep_detail:.0%} of its work."
+    options = protocol.loss_options(best.arm)
+    chosen = {
+        "kind": settings.kind,
+        "preset": settings.preset,
+        "regularizer": options["regularizer"],
+        "alpha": float(f"{options['alpha']:.4g}"),
+        "crop_px": settings.crop_px,
+        "batch": settings.batch,
+        "steps": settings.steps,
+        "keep_style": settings.keep_style,
+        "noise_sigma": options.get("noise_sigma"),
+    }
+    flags = " ".join(option(name, value) for name, value in chosen.items() if value or name == "alpha")
+    if "motion" in options:
+        flags += " and no motion: " + " ".join(option(name, 0) for name in vars(Motion()))
+    net, detail = (best.figures[name].mean for name in ("net_reduction", "detail"))
+    return f"Recommended: stabilize with {flags}, for a net reduction of {net:.1f} with {detail:.0%} of the detail."

@@ -1,12 +1,14 @@
-"""One training among many, and what came of it."""
+"""One training among many: its choices, what came of it, and running it here or on a cluster."""
 
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from steadyframe.errors import require
+from steadyframe.cluster import Cluster, shipped
+from steadyframe.errors import SteadyframeError, import_extra, require
 
 Arm = dict[str, str | float]
 """The choices that a group of trials share. Only their seeds differ."""
@@ -67,3 +69,23 @@ def attempt(work: Work, trial: Trial) -> Outcome:
 
 def failure(trial: Trial, error: BaseException, seconds: float = 0) -> Outcome:
     return Outcome(trial, Findings({}), seconds, "".join(traceback.format_exception_only(error)).strip())
+
+
+def run_trials(
+    cluster: Cluster, work: Work, trials: Sequence[Trial], files: Sequence[Path], gpus: int = 0
+) -> Generator[Outcome, None, None]:
+    """Outcomes as they finish. `work` reads `files`, so each worker has to see those at the same paths."""
+    if not trials or not cluster.is_shared:
+        yield from (attempt(work, trial) for trial in trials)
+        return
+    with cluster.connect(files, gpus=gpus) as client:
+        there = shipped(client, work)
+        futures = {
+            client.submit(attempt, there, trial, pure=False, priority=-order): trial
+            for order, trial in enumerate(trials)
+        }
+        for future in import_extra("distributed", "cluster").as_completed(futures, loop=client.loop):
+            if future.cancelled():
+                raise SteadyframeError("The scheduler went away. Run the same command again to do what is missing.")
+            error = future.exception()
+            yield failure(futures[future], error) if error else future.result()

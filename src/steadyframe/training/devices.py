@@ -1,22 +1,29 @@
-"""Start Lightning Fabric, which takes seconds to import and is needed only to train."""
+"""Set up the devices that a run trains on."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import torch
-from lightning.fabric import Fabric
-from lightning.fabric.plugins.environments.lightning import LightningEnvironment
-from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
-from lightning.fabric.strategies.ddp import DDPStrategy
-from lightning.fabric.strategies.single_device import SingleDeviceStrategy
 
 from steadyframe.errors import SteadyframeError, option, require
 
+if TYPE_CHECKING:
+    from lightning.fabric import Fabric
 
-def launch(device: torch.device, count: int) -> Fabric:
+
+def launch(device: torch.device, count: int) -> "Fabric":
     """With several devices, Fabric starts this program again for each further one.
 
     The environment is always named. Left to guess, Fabric takes any Slurm job to have started all the processes.
     """
+    from lightning.fabric import Fabric  # which takes seconds to import
+    from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+    from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+    from lightning.fabric.strategies.ddp import DDPStrategy
+    from lightning.fabric.strategies.single_device import SingleDeviceStrategy
+
     if count == 1:
         # The strategy takes any device. An accelerator would only count and claim them, and Fabric has none for most.
         alone = SingleDeviceStrategy(device)
@@ -33,6 +40,26 @@ def launch(device: torch.device, count: int) -> Fabric:
     fabric = Fabric(accelerator=device.type, devices=count, strategy=strategy)
     fabric.launch()
     return fabric
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default cuDNN rounds float32 inputs to 10 bits of mantissa.
+
+    torch has an old flag for that and new ones, and refuses to read the old one while they disagree, so all are set.
+    """
+    cudnn: Any = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+
+    def use(conv: str, rnn: str) -> None:
+        cudnn.allow_tf32 = conv == "tf32"
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = conv, rnn
+
+    use("ieee", "ieee")
+    try:
+        yield
+    finally:
+        use(*before)
 
 
 def _started_by_srun(count: int) -> bool:

@@ -4,25 +4,25 @@ from dataclasses import dataclass
 
 from steadyframe.errors import require
 from steadyframe.kinds.kind import Kind
-from steadyframe.losses.recipe import BALANCED, FAITHFUL, MAP, PLAIN, Recipe
+from steadyframe.losses.steady_loss import BALANCED, FAITHFUL, MAP, PLAIN, Recipe
 from steadyframe.models.geometry import Geometry
+from steadyframe.training.policy import Policy
 from steadyframe.training.settings import Settings
 
 _TEXTURE_CROP_PX, _TEXTURE_BATCH = 96, 4
 _SIZES_OF_VIDEO = (112, 720)
 _SCENE_SHAPE, _SCENE_BATCH = 1.5, 2
 _MARGIN_PX = 8
-_KEPT_WHEN_STEADY = 0.96
-_LEAST_GAIN, _LEAST_GAIN_WHEN_STEADY = 1.05, 2.0
-_MOST_DRIFT_WHEN_STEADY = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
-class Findings:
+class Traits:
+    """What probing found of a model and its data."""
+
     kind: Kind
     geometry: Geometry
     verdict: str
-    """`measure`'s, on the original."""
+    """What `measure` says of the original."""
     flickers: bool
     colorizes: bool
     has_targets: bool
@@ -59,11 +59,9 @@ class Plan:
     keeps_style: bool
     fixed_alpha: float | None
     keep: float
-    """The share of its work that the model has to keep."""
     least_gain: float
-    """On held-out images. Below it the original's weights are the better ones."""
     most_drift: float | None
-    """From the original's pictures, as a share of their contrast."""
+    """These three are the `Policy`'s."""
     device: str
     precision: str
     learning_rate: float | None
@@ -95,7 +93,7 @@ class Plan:
         return "\n".join(lines)
 
 
-def make_plan(found: Findings, settings: Settings) -> Plan:
+def make_plan(found: Traits, settings: Settings) -> tuple[Plan, Policy]:
     kind, geometry, is_paper = found.kind, found.geometry, settings.preset == "paper"
     require(kind.has_look or not settings.keep_style, "keep_style", True, f"left out for {kind.description}")
 
@@ -109,11 +107,15 @@ def make_plan(found: Findings, settings: Settings) -> Plan:
     holds_style = may_be_restyled and settings.keep_style is None and not is_paper and settings.alpha is None
     recipe = MAP if not kind.has_look else FAITHFUL if settings.keep_style else BALANCED if holds_style else PLAIN
 
-    # A model that hardly flickers has nothing to buy with its fidelity, unless the user asks for other outputs.
-    stays_near = not (found.flickers or found.has_targets) and settings.fixed_alpha is None
-    is_steady = not (found.flickers or found.colorizes)
+    policy = Policy.of(
+        settings,
+        flickers=found.flickers,
+        has_look=kind.has_look,
+        colorizes=found.colorizes,
+        has_targets=found.has_targets,
+    )
     in_bfloat16 = settings.precision == "bfloat16" or (settings.precision == "auto" and found.bfloat16_is_safe)
-    return Plan(
+    plan = Plan(
         kind=kind.name,
         in_channels=geometry.in_channels,
         out_channels=geometry.out_channels,
@@ -132,10 +134,11 @@ def make_plan(found: Findings, settings: Settings) -> Plan:
         recipe=recipe,
         keeps_style=recipe.keeps_style,
         fixed_alpha=settings.fixed_alpha,
-        keep=max(settings.detail_to_keep, _KEPT_WHEN_STEADY if is_steady and stays_near else 0),
-        least_gain=_LEAST_GAIN_WHEN_STEADY if stays_near else 1 if found.has_targets else _LEAST_GAIN,
-        most_drift=_MOST_DRIFT_WHEN_STEADY if stays_near and kind.has_look else None,
+        keep=policy.keep,
+        least_gain=policy.least_gain,
+        most_drift=policy.most_drift,
         device=found.device,
         precision="bfloat16" if in_bfloat16 else "float32",
         learning_rate=settings.learning_rate,
     )
+    return plan, policy

@@ -1,20 +1,29 @@
 """The options of a training run, checked. None leaves a choice to the plan. This imports no torch."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 from steadyframe.errors import SteadyframeError, option, require
 from steadyframe.image.motion import Motion
 from steadyframe.kinds.comparison import DEFAULT_KEEP
+from steadyframe.kinds.detect import check_kind
 from steadyframe.losses.regularizers import REGULARIZERS
 
 DEFAULT_MINUTES = 10.0
 PAPER_ALPHA = 0.9
 
+Identity = dict[str, Any]
+"""What a checkpoint or a folder of results stores of its job: settings, and fingerprints of the inputs."""
+Migration = Callable[[Identity], Identity]
+
+_LEFT_TO_THE_PLAN = ("keep_style", "crop_px", "batch")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """See `stabilize` for what each means."""
+    """See `stabilize` for what each means. Checkpoints and sweeps store them under these names."""
 
     kind: str | None = None
     preset: str = "default"
@@ -34,6 +43,7 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        check_kind(self.kind)
         require(self.preset in ("default", "paper"), "preset", self.preset, "default or paper")
         require(self.regularizer in REGULARIZERS, "regularizer", self.regularizer, f"in {', '.join(REGULARIZERS)}")
         require(self.alpha is None or 0 <= self.alpha < 1, "alpha", self.alpha, "at least 0 and below 1")
@@ -78,3 +88,12 @@ class Settings:
 
     def share_done(self, step: int, seconds: float) -> float:
         return step / self.steps if self.steps else seconds / (60 * (self.minutes or DEFAULT_MINUTES))
+
+    def as_in(self, identity: Identity) -> "Settings":
+        return replace(self, **{name: identity[name] for name in _LEFT_TO_THE_PLAN})
+
+
+def as_begun(now: Identity, stored: Identity) -> Identity:
+    """A setting that the user left open goes on as the stored job had it. The plan never sets `keep_style=True`."""
+    choices = {name: stored.get(name) for name in _LEFT_TO_THE_PLAN if name in now and now[name] is None}
+    return now | {name: choice for name, choice in choices.items() if choice is not True}

@@ -9,7 +9,6 @@ from torch import nn
 
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.motion import Motion
-from steadyframe.kinds.detect import check_kind
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.media.inputs import Material, Photo, Sources
 from steadyframe.metrics.measure import measurement_of
@@ -21,11 +20,10 @@ from steadyframe.progress import OnProgress, ignore
 from steadyframe.report.html import check_report
 from steadyframe.report.page import write_report
 from steadyframe.storage import PathLike
-from steadyframe.training import ending
 from steadyframe.training.data import Data
-from steadyframe.training.job import Job
+from steadyframe.training.loop import TrainingRun
 from steadyframe.training.plan import Plan
-from steadyframe.training.record import Training
+from steadyframe.training.result import Training
 from steadyframe.training.settings import Settings
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -104,7 +102,6 @@ def stabilize(  # type: ignore[misc]
         devices=devices,
         seed=seed,
     )
-    check_kind(kind)
     if targets is not None and degrade is not None:
         raise SteadyframeError(f"Both {option('targets')} and {option('degrade')} were given. Choose one.")
     if out is not None:
@@ -113,18 +110,21 @@ def stabilize(  # type: ignore[misc]
         check_report(Path(report), force=force)
     resumed_from = Path(checkpoint) if checkpoint else Path(f"{out}.checkpoint") if out else None
     data = Data.find(images, targets, clip)
-    job = Job(model, data, settings, degrade=degrade, device=device, checkpoint=resumed_from, on_progress=on_progress)
+    run = TrainingRun(
+        model, data, settings, degrade=degrade, device=device, checkpoint=resumed_from, on_progress=on_progress
+    )
     if dry_run:
-        return job.timed_plan()
+        return run.timed_plan()
     if on_start:
-        on_start(job.timed_plan())
+        on_start(run.timed_plan())
 
-    job.train(on_progress)
-    weights, training = ending.conclude(job, on_progress, for_report=report is not None)
-    steady = copy_of(model)
-    if weights:
-        (steady.network if isinstance(steady, Model) else steady).load_state_dict(weights)
-    if job.fabric.is_global_zero:
+    run.train(on_progress)
+    training = run.conclude(on_progress, for_report=report is not None)
+    with torch.inference_mode(False):  # or the copy could never be trained again
+        steady = copy_of(model)
+        if not training.kept_original:
+            (steady.network if isinstance(steady, Model) else steady).load_state_dict(run.stepper.weights())
+    if run.fabric.is_global_zero:
         if out is not None:
             save(steady, out, force=force)
         if resumed_from and not checkpoint:
@@ -132,14 +132,13 @@ def stabilize(  # type: ignore[misc]
         if on_finish:
             on_finish(training)
         if report is not None:
-            _report(Path(report), job, training, force, on_progress)
+            _report(Path(report), run, training, force, on_progress)
     return cast(Network, steady)
 
 
-def _report(path: Path, job: Job, training: Training, force: bool, on_progress: OnProgress) -> None:
-    runners = ending.runners(job)
-    shown = job.data.clip or Material([], [Photo(path, frame.copy) for frame in job.seen.judges[0].frames])
-    measured = training.clip or measurement_of(survey(runners, shown, on_progress), on_progress)
-    preview = preview_of(runners, shown, on_progress)
+def _report(path: Path, run: TrainingRun, training: Training, force: bool, on_progress: OnProgress) -> None:
+    shown = run.data.clip or Material([], [Photo(path, frame.copy) for frame in run.probed.judges[0].frames])
+    measured = training.clip or measurement_of(survey(run.runners, shown, on_progress), on_progress)
+    preview = preview_of(run.runners, shown, on_progress)
     check_report(path, force=force)  # the name may have been taken since the run began
-    write_report(path, runners[0].model.title, preview, measured, training)
+    write_report(path, run.probed.original.model.title, preview, measured, training)
