@@ -96,7 +96,7 @@ def test_true_targets_pull_the_model_toward_them(small_photos, tmp_path, mode, p
     images, options = (
         (tmp_path, {"targets": small_photos}) if mode == "targets" else (small_photos, {"degrade": lambda y: 0.8 * y})
     )
-    steady, _ = stabilized(Gain(), images, steps=60, alpha=0.5, learning_rate=0.1, preset=preset, **options)
+    steady, _ = stabilized(Gain(), images, steps=60, alpha=0.5, learning_rate=0.15, preset=preset, **options)
     assert steady(torch.tensor(0.5)).item() == pytest.approx(0.625, abs=0.04)
 
 

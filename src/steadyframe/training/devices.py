@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
+from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError, option, require
 
@@ -13,33 +14,29 @@ if TYPE_CHECKING:
     from lightning.fabric import Fabric
 
 
-def launch(device: torch.device, count: int) -> "Fabric":
-    """With several devices, Fabric starts this program again for each further one.
+Value = TypeVar("Value")
 
-    The environment is always named. Left to guess, Fabric takes any Slurm job to have started all the processes.
-    """
-    from lightning.fabric import Fabric  # which takes seconds to import
-    from lightning.fabric.plugins.environments.lightning import LightningEnvironment
-    from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
-    from lightning.fabric.strategies.ddp import DDPStrategy
-    from lightning.fabric.strategies.single_device import SingleDeviceStrategy
 
-    if count == 1:
-        # The strategy takes any device. An accelerator would only count and claim them, and Fabric has none for most.
-        alone = SingleDeviceStrategy(device)
-        return Fabric(accelerator="cpu", devices=1, strategy=alone, plugins=[LightningEnvironment()])
-    require(str(device) in ("cpu", "cuda"), "device", str(device), f"cpu or cuda for {option('devices', count)}")
-    if device.type == "cuda" and count > torch.cuda.device_count():
-        raise SteadyframeError(f"{option('devices')} is {count}, but only {torch.cuda.device_count()} are present.")
-    strategy = DDPStrategy(
-        cluster_environment=SLURMEnvironment() if _started_by_srun(count) else LightningEnvironment(),
-        process_group_backend=None if torch.distributed.is_nccl_available() else "gloo",  # Windows has no NCCL
-        find_unused_parameters=True,
-        broadcast_buffers=False,
-    )
-    fabric = Fabric(accelerator=device.type, devices=count, strategy=strategy)
-    fabric.launch()
-    return fabric
+class Devices:
+    """This process's device and, if a run has several, Lightning Fabric, which joins their processes by DDP."""
+
+    def __init__(self, device: torch.device, count: int) -> None:
+        self._fabric = _launch(device, count) if count > 1 else None
+        self.device, self.rank = (self._fabric.device, self._fabric.global_rank) if self._fabric else (device, 0)
+
+    def joined(self, model: nn.Module) -> nn.Module:
+        """The model, with its gradients averaged over the devices."""
+        return self._fabric.setup_module(model, move_to_device=False) if self._fabric else model
+
+    def backward(self, loss: Tensor) -> None:
+        if self._fabric:
+            self._fabric.backward(loss)
+        else:
+            loss.backward()
+
+    def agreed(self, value: Value) -> Value:
+        """The first process's value, so that all take the same decision."""
+        return self._fabric.broadcast(value) if self._fabric else value
 
 
 @contextmanager
@@ -60,6 +57,30 @@ def without_tf32() -> Iterator[None]:
         yield
     finally:
         use(*before)
+
+
+def _launch(device: torch.device, count: int) -> "Fabric":
+    """Fabric starts this program again for each further device.
+
+    The environment is always named. Left to guess, Fabric takes any Slurm job to have started all the processes.
+    """
+    from lightning.fabric import Fabric  # which takes seconds to import
+    from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+    from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+    from lightning.fabric.strategies.ddp import DDPStrategy
+
+    require(str(device) in ("cpu", "cuda"), "device", str(device), f"cpu or cuda for {option('devices', count)}")
+    if device.type == "cuda" and count > torch.cuda.device_count():
+        raise SteadyframeError(f"{option('devices')} is {count}, but only {torch.cuda.device_count()} are present.")
+    strategy = DDPStrategy(
+        cluster_environment=SLURMEnvironment() if _started_by_srun(count) else LightningEnvironment(),
+        process_group_backend=None if torch.distributed.is_nccl_available() else "gloo",  # Windows has no NCCL
+        find_unused_parameters=True,
+        broadcast_buffers=False,
+    )
+    fabric = Fabric(accelerator=device.type, devices=count, strategy=strategy)
+    fabric.launch()
+    return fabric
 
 
 def _started_by_srun(count: int) -> bool:

@@ -20,7 +20,7 @@ from steadyframe.models.runner import CachingRunner, Runner
 from steadyframe.progress import OnProgress, Progress, ignore
 from steadyframe.training.checkpoint import Checkpoint
 from steadyframe.training.data import Data
-from steadyframe.training.devices import launch, without_tf32
+from steadyframe.training.devices import Devices, without_tf32
 from steadyframe.training.optimizer import schedule
 from steadyframe.training.plan import Plan, make_plan
 from steadyframe.training.policy import Candidate, Judgement, Position
@@ -52,11 +52,11 @@ class TrainingRun:
     ) -> None:
         self._checkpoint = checkpoint and Checkpoint(checkpoint, model, data, degrade, settings)
         self.data, self.settings = data, settings.as_in(self._checkpoint.identity) if self._checkpoint else settings
-        self.fabric = launch(choose_device(device), settings.devices)
+        self.devices = Devices(choose_device(device), settings.devices)
         with self._contained():
-            self.probed = probe(model, data, degrade, settings.kind, self.fabric.device, on_progress)
+            self.probed = probe(model, data, degrade, settings.kind, self.devices.device, on_progress)
             self.plan, self.policy = make_plan(self.probed.traits, self.settings)
-            self.stepper = Stepper(self.probed, self.plan, self.settings, self.fabric)
+            self.stepper = Stepper(self.probed, self.plan, self.settings, self.devices)
             self._original_weights = self.stepper.weights()
             self.position = self._first_position()
         self.plan = replace(self.plan, learning_rate=self.position.rate, resumed_at_step=self.position.step)
@@ -101,11 +101,11 @@ class TrainingRun:
             while self._done < 1:
                 at = self.position
                 terms = self.stepper(next(batches), at.step, at.alpha, at.rate * schedule(self._done))
-                at.step, at.seconds = at.step + 1, self.fabric.broadcast(time.monotonic() - started)
+                at.step, at.seconds = at.step + 1, self.devices.agreed(time.monotonic() - started)
                 if torch.nn.utils.get_total_norm([w.detach() for w in self.stepper.network.parameters()]).isfinite():
                     at.losses.append((terms.reconstruction.item(), terms.regularization.item()))
                     if self._check_is_due:
-                        self._act_on(self.fabric.broadcast(self.judge()))
+                        self._act_on(self.devices.agreed(self.judge()))
                 elif at.step > 1:
                     self._act_on(None)
                 else:
@@ -169,7 +169,7 @@ class TrainingRun:
     @contextlib.contextmanager
     def _contained(self) -> Iterator[None]:
         """Set torch's global state for training and put the caller's back, and explain running out of memory."""
-        device = self.fabric.device
+        device = self.devices.device
         with (
             torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type),
             torch.inference_mode(False),  # which also undoes no_grad
@@ -219,7 +219,7 @@ class TrainingRun:
             self.stepper.go_back_to(self.position.passed or self._original_weights)
 
     def _save(self) -> None:
-        if self._checkpoint and self.fabric.is_global_zero:
+        if self._checkpoint and self.devices.rank == 0:
             state = {"network": self.stepper.network.state_dict(), "optimizer": self.stepper.optimizer.state_dict()}
             self._checkpoint.write({**state, "position": vars(self.position)})
 

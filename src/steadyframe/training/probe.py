@@ -20,7 +20,7 @@ from steadyframe.media.inputs import Material, Photo, spread
 from steadyframe.media.sampling import PROBED_FRAMES
 from steadyframe.metrics.survey import DEFAULT_FRAMES, STILL_PIXELS, runners_for, survey
 from steadyframe.models.devices import has_bfloat16
-from steadyframe.models.load import copy_of, refuse_onnx
+from steadyframe.models.load import check_trainable, copy_of
 from steadyframe.models.model import Model
 from steadyframe.models.runner import Runner
 from steadyframe.progress import OnProgress, Progress
@@ -63,7 +63,7 @@ def probe(
     device: torch.device,
     on_progress: OnProgress,
 ) -> Probed:
-    refuse_onnx(model.network if isinstance(model, Model) else model, "trained")
+    check_trainable(model)
     has_targets = bool(degrade or data.targets)
     trained_on = data.material._replace(clips=spread(data.material.clips, _MOST_SURVEYED_CLIPS))
     shown = data.clip or (_as_inputs(data.examples, degrade) if has_targets else trained_on)

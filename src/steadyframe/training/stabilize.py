@@ -124,7 +124,7 @@ def stabilize(  # type: ignore[misc]
         steady = copy_of(model)
         if not training.kept_original:
             (steady.network if isinstance(steady, Model) else steady).load_state_dict(run.stepper.weights())
-    if run.fabric.is_global_zero:
+    if run.devices.rank == 0:
         if out is not None:
             save(steady, out, force=force)
         if resumed_from and not checkpoint:

@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,13 +17,11 @@ from steadyframe.models.model import Model
 from steadyframe.models.pretrained import resnet18_weights
 from steadyframe.models.working_copy import use_fastest_layout
 from steadyframe.training.batches import Batch, BatchStream, Cropper
+from steadyframe.training.devices import Devices
 from steadyframe.training.optimizer import RelativeMuon
 from steadyframe.training.plan import Plan
 from steadyframe.training.probe import Probed
 from steadyframe.training.settings import Settings
-
-if TYPE_CHECKING:
-    from lightning.fabric import Fabric
 
 Weights = dict[str, Tensor]
 
@@ -34,7 +31,7 @@ _STEPS_AT_A_RATE, _JUDGED_BATCHES = 8, 4
 
 
 class AtPrecision(nn.Module):
-    """Autocast for the model alone. Fabric's own would round the warped inputs too, and with them the motion."""
+    """Autocast for the model alone. Around the whole loss, it would round the warp's positions too."""
 
     def __init__(self, model: Model, reduced: bool, raw: bool) -> None:
         super().__init__()
@@ -48,12 +45,12 @@ class AtPrecision(nn.Module):
 class Stepper:
     """The student with its loss, its optimizer and its batches. Calling it takes a step."""
 
-    def __init__(self, probed: Probed, plan: Plan, settings: Settings, fabric: "Fabric") -> None:
-        self.fabric, self.network = fabric, probed.student.network
+    def __init__(self, probed: Probed, plan: Plan, settings: Settings, devices: Devices) -> None:
+        self.devices, self.network = devices, probed.student.network
         self._kind, self._degrade, self._seed = (
             probed.original.kind,
             probed.degrade,
-            (settings.seed, fabric.global_rank),
+            (settings.seed, devices.rank),
         )
         self._student, self._original = (
             AtPrecision(one, plan.precision == "bfloat16", self._kind.raw)
@@ -65,7 +62,7 @@ class Stepper:
         self._margin_px = math.ceil(plan.margin_px / multiple) * multiple
         self._loss = self._chosen_loss(plan, settings)
         if settings.steps is None and settings.devices == 1:  # a run by steps should repeat, and devices must agree
-            images = torch.rand(2 * plan.batch, 3, *plan.crop_size, device=fabric.device)
+            images = torch.rand(2 * plan.batch, 3, *plan.crop_size, device=devices.device)
             use_fastest_layout(probed.student, lambda: _forward_and_backward(self._student, images))
         height, width = (side + 2 * plan.margin_px for side in plan.crop_size)
         self.batches = BatchStream(
@@ -77,13 +74,13 @@ class Stepper:
             prepare=self.prepared,
             skip=probed.skip,
         )
-        self._distributed: nn.Module = fabric.setup_module(self._student, move_to_device=False)
+        self._joined = devices.joined(self._student)
         self.forget_momentum()
 
     def __call__(self, batch: Batch, step: int, alpha: float, rate: float) -> LossTerms:
-        terms = self.loss(self._distributed, batch, alpha, self._seeded(step))
+        terms = self.loss(self._joined, batch, alpha, self._seeded(step))
         self.optimizer.zero_grad()
-        self.fabric.backward(terms.total)
+        self.devices.backward(terms.total)
         # Gradients are normalized. Otherwise the few batches in which the model's answer flips would steer the run.
         gradients = [weight.grad for weight in self._student.parameters() if weight.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients) + 1e-20
@@ -114,7 +111,7 @@ class Stepper:
 
     @torch.no_grad()
     def prepared(self, images: Tensor, targets: Tensor | None) -> Batch:
-        images, targets = images.to(self.fabric.device), None if targets is None else targets.to(self.fabric.device)
+        images, targets = images.to(self.devices.device), None if targets is None else targets.to(self.devices.device)
         inputs = without_margin(images, self._margin_px / images.shape[2])
         return Batch(images, targets, self._original(self._degrade(inputs) if self._degrade else inputs))
 
@@ -140,7 +137,7 @@ class Stepper:
             noise_sigma=settings.noise_sigma,
             margin_px=self._margin_px,
             recipe=plan.recipe,
-            style_loss=StyleLoss(resnet18_weights(), self.fabric.device) if plan.keeps_style else None,
+            style_loss=StyleLoss(resnet18_weights(), self.devices.device) if plan.keeps_style else None,
         )
 
     def _seeded(self, step: int) -> torch.Generator:
@@ -167,7 +164,7 @@ def find_rate(take_step: Stepper, recipe: Recipe, most_steps: int | None) -> flo
         damage = (1 - alpha) * (take_step.losses_on(judged, alpha)[1] - lost) / (total + 1e-20)
         take_step.go_back_to(start)
         times_tolerated = np.nan_to_num(damage / recipe.tolerated_damage, nan=100).clip(0.01, 100)
-        return take_step.fabric.broadcast(math.log(times_tolerated))
+        return take_step.devices.agreed(math.log(times_tolerated))
 
     index, damage = _FIRST_RATE, log_damage(_FIRST_RATE)
     direction = 1 if damage < 0 else -1
