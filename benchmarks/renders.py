@@ -21,7 +21,7 @@ from video_speed import ffmpeg
 
 import steadyframe as sf
 from steadyframe.media.inputs import open_clip
-from steadyframe.media.video.codecs import choose_encoding
+from steadyframe.media.video.encoding import choose_encoding
 from steadyframe.media.video.writer import write_segment
 from steadyframe.render.pair import prefetched
 from steadyframe.render.work_folder import work_folder_for

@@ -1,22 +1,24 @@
+import io
 import resource
-import signal
-import subprocess
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
+from PIL import Image
 
 import steadyframe as sf
-from tests.commands import command_line
+from tests.commands import steadyframe
 from tests.ffmpeg import encode, ffmpeg, needs_ffmpeg
 from tests.footage import panning
-from tests.networks import Gain
+from tests.media.copying import copy
 
 pytestmark = needs_ffmpeg
 
 
 def assert_refused(source, message):
     with pytest.raises(sf.SteadyframeError, match=f"{source.name}.*{message}"):
-        sf.run(Gain(), source, source.with_name("out.mp4"))
+        copy(source, source.with_name("out.mp4"))
     assert list(source.parent.iterdir()) == [source]
 
 
@@ -44,20 +46,25 @@ def test_sound_alone(tmp_path):
 
 
 def test_a_frame_past_the_limit(tmp_path):
-    ffmpeg("-f lavfi -i color=s=8448x8192 -frames:v 1 -c:v mjpeg", tmp_path / "huge.mkv")
-    assert_refused(tmp_path / "huge.mkv", "8448x8192, past the limit")
+    Image.new("1", (8448, 8192)).save(picture := io.BytesIO(), "PNG")
+    with av.open(tmp_path / "huge.mov", "w") as file:
+        packet = av.Packet(picture.getvalue())
+        packet.stream, packet.pts = file.add_mux_stream("png", 25, width=8448, height=8192), 0
+        packet.time_base, packet.duration = Fraction(1, 25), 1
+        file.mux(packet)
+    assert_refused(tmp_path / "huge.mov", "8448x8192, past the limit")
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "frames"])
 def test_a_full_disk_ends_the_run_and_leaves_nothing(tmp_path, name):
-    def fill_the_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
-
     source = encode(tmp_path / "in.mp4", panning(30), "-pix_fmt yuv420p")
-    command = command_line("run", "torch.nn:Identity", source, "-o", tmp_path / name)
-    done = subprocess.run(command, preexec_fn=fill_the_disk, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 2, done.stderr
-    assert "Could not write" in done.stderr
-    assert "Traceback" not in done.stderr
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
+    try:
+        done = steadyframe("run", "torch.nn:Identity", source, "-o", tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert done.code == 2, done.err
+    assert "Could not write" in done.err
+    assert "Traceback" not in done.err
     assert list(tmp_path.iterdir()) == [source]

@@ -8,7 +8,7 @@ from tests.footage import panning
 def test_a_sampled_frame_is_read_once(monkeypatch):
     frames, reads = panning(8).astype(np.float32), []
     clip = arrays.ArrayClip(frames)
-    monkeypatch.setattr(arrays, "read_frame", lambda frame: reads.append(1) or frame)
+    monkeypatch.setattr(arrays, "read_input", lambda frame: reads.append(1) or frame)
     np.testing.assert_array_equal(list(sample_frames(clip, 4)), frames[::2])
     assert len(reads) == 4
 

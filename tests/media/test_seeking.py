@@ -6,8 +6,10 @@ import pickle
 import warnings
 
 import av
+import imagecodecs
 import numpy as np
 import pytest
+from PIL import Image
 
 import steadyframe as sf
 from steadyframe.media.inputs import open_clip
@@ -15,6 +17,7 @@ from steadyframe.media.video import decoder
 from tests.ffmpeg import decode, ffmpeg, needs_ffmpeg, pattern, zero_packet
 from tests.field_coding import field_coded_h264
 from tests.footage import psnr
+from tests.media.copying import copy
 
 pytestmark = needs_ffmpeg
 
@@ -180,3 +183,19 @@ def test_an_animated_webp(tmp_path):
     np.testing.assert_allclose([frame.pixels for frame in frames], decode(lossless), atol=1e-6)
     np.testing.assert_allclose(times_of(frames), np.arange(10) / 25)
     assert not clip.info.alpha
+
+
+def test_an_animated_avif_with_alpha(tmp_path):
+    frames = np.array([np.full((64, 64, 4), (200, 30 * index, 40, 255 - 40 * index)) for index in range(6)], np.uint8)
+    first, *rest = map(Image.fromarray, frames)
+    first.save(source := tmp_path / "in.avif", save_all=True, append_images=rest, duration=40, quality=95, speed=10)
+    found = assert_seeks(open_clip(source), [4])
+    np.testing.assert_allclose([np.dstack([frame.pixels, frame.alpha]) for frame in found], frames / 255, atol=0.02)
+    np.testing.assert_allclose(times_of(found), np.arange(6) / 25)
+    assert copy(source, tmp_path / "out.webm").frames == 6
+
+
+def test_an_animated_avif_keeps_its_depth(tmp_path):
+    codes = np.full((3, 64, 64, 3), 500, np.uint16) + np.arange(3, dtype=np.uint16)[:, None, None, None]
+    (source := tmp_path / "in.avif").write_bytes(imagecodecs.avif_encode(codes, 100, bitspersample=10, speed=10))
+    np.testing.assert_allclose([frame.pixels * 1023 for frame in open_clip(source).frames()], codes, atol=0.6)

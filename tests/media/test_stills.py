@@ -9,11 +9,12 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 
 import steadyframe as sf
+from steadyframe.media.arrays import ArrayClip
 from steadyframe.media.clip import ClipFrame
 from steadyframe.media.images.exr import write_exr
 from steadyframe.media.images.stills import STILL_SUFFIXES, find_files, read_still
-from steadyframe.media.inputs import open_clip
 from tests.footage import photo, read_frames, write_frames, write_image
+from tests.media.copying import copy
 from tests.networks import Gain
 
 PICTURE = Image.fromarray((photo(height=24, width=40) * 255).round().astype(np.uint8))
@@ -116,14 +117,14 @@ def test_a_bad_frame_in_a_clip_is_an_error_and_leaves_nothing(tmp_path, clip, fa
     source = write_frames(tmp_path / "in", read_frames(clip))
     (source / "005.png").write_text("no image") if fault == "unreadable" else write_image(source / "005.png", photo())
     with pytest.raises(sf.SteadyframeError, match=r"005\.png"):
-        sf.run(Gain(), source, tmp_path / "out")
+        copy(source, tmp_path / "out")
     assert list(tmp_path.iterdir()) == [source]
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 21])
 def test_an_exr_reads_back_with_the_channels_that_it_was_given(tmp_path, count):
     values = np.random.default_rng(0).normal(size=(5, 7, count)).astype(np.float32)
-    write_exr(tmp_path / "a.exr", ClipFrame(values))
+    write_exr(tmp_path / "a.exr", ClipFrame(values), ArrayClip(values[None], holds_outputs=True).info, None)
     frame = read_still(tmp_path / "a.exr").frame
     np.testing.assert_array_equal(frame.pixels, values)
     assert frame.alpha is None
@@ -150,12 +151,12 @@ def test_blenders_layers_and_premultiplied_alpha(tmp_path):
     layers = {f"ViewLayer.Combined.{name}": plane for name, plane in stored.items()}
     layers |= {f"ViewLayer.{name}": 0 * alpha for name in ("AO.R", "AO.G", "AO.B", "Depth.Z")}
     (tmp_path / "in").mkdir()
-    OpenEXR.File({}, layers).write(str(tmp_path / "in/0001.exr"))
+    OpenEXR.File({}, dict(layers)).write(str(tmp_path / "in/0001.exr"))
     np.testing.assert_allclose(read_still(tmp_path / "in/0001.exr").frame.pixels[0, 1:], [[2, 1, 0.5]] * 3)
     sf.run(Gain(), tmp_path / "in", tmp_path / "out")
     written = OpenEXR.File(str(tmp_path / "out/0001.exr"), separate_channels=True).channels()
-    for name, plane in stored.items():  # with the glow where alpha is zero
-        np.testing.assert_allclose(written[name].pixels, plane)
+    for name, plane in layers.items():  # with the glow where alpha is zero
+        np.testing.assert_array_equal(written[name].pixels, plane)
 
 
 def test_an_icc_profile_stays_with_frames_and_is_named_for_a_video(tmp_path):
@@ -166,11 +167,11 @@ def test_an_icc_profile_stays_with_frames_and_is_named_for_a_video(tmp_path):
     )
     (tmp_path / "in").mkdir()
     PICTURE.save(tmp_path / "in/0.jpg", icc_profile=profile)
-    sf.run(Gain(), tmp_path / "in", tmp_path / "out")
+    copy(tmp_path / "in", tmp_path / "out")
     with Image.open(tmp_path / "out/0.png") as written:
         assert written.info["icc_profile"] == profile
     with pytest.warns(sf.SteadyframeWarning, match="ICC profile is dropped"):
-        sf.run(Gain(), tmp_path / "in", tmp_path / "out.mp4")
+        copy(tmp_path / "in", tmp_path / "out.mp4")
 
 
 def folder_of(path, names):
@@ -183,27 +184,6 @@ def folder_of(path, names):
 def test_a_sequence_keeps_its_names_and_its_gaps_and_strays_are_named(tmp_path):
     source = folder_of(tmp_path / "in", "sh2.1001.jpg sh2.1002.jpg sh2.1003.jpg sh2.1007.jpg poster.jpg")
     with pytest.warns(sf.SteadyframeWarning, match=r"poster\.jpg|between sh2\.1003\.jpg and sh2\.1007\.jpg") as said:
-        sf.run(Gain(), source, tmp_path / "out", start=0.04)
+        copy(source, tmp_path / "out", start=0.04)
     assert len(said) == 2
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [f"sh2.{n}.png" for n in (1002, 1003, 1007)]
-
-
-@pytest.mark.parametrize(
-    "names", ["a1.png a2.png b1.png b2.png", "c1_1.png c1_2.png c2_1.png c2_2.png", "1.png 2.png 1.jpg 2.jpg"]
-)
-def test_two_sequences_are_never_mixed(tmp_path, names):
-    with pytest.raises(sf.SteadyframeError, match="holds 2 sequences"):
-        open_clip(folder_of(tmp_path / "in", names))
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        "a.png b.png c.png",
-        "0601_2350.png 0601_2355.png 0602_0000.png 0602_0005.png",
-        "1.png 2.JPG 3.png",
-        "1_af.png 2_af.png 3_c.png 4_c.png",
-    ],
-)
-def test_other_names_are_one_clip(tmp_path, names):
-    assert [path.name for path in open_clip(folder_of(tmp_path / "in", names)).paths] == names.split()

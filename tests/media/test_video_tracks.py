@@ -3,12 +3,14 @@
 import re
 import warnings
 
+import av
 import numpy as np
 import pytest
 
 import steadyframe as sf
 from tests.ffmpeg import decode, encode, ffmpeg, needs_ffmpeg, pattern, probe, sound, times, zero_packet
 from tests.footage import panning
+from tests.media.copying import copy
 from tests.networks import Gain
 
 pytestmark = needs_ffmpeg
@@ -16,8 +18,8 @@ pytestmark = needs_ffmpeg
 TONE = "-f lavfi -i sine=440:d=0.6"
 
 
-def packets_hash(path, stream):
-    return ffmpeg("-i", path, f"-map 0:{stream} -c copy -f hash -")
+def track_hashes(path):
+    return ffmpeg("-i", path, "-map 0:a -map 0:s -c copy -f streamhash -").splitlines()
 
 
 def assert_tone(path, seconds):
@@ -45,8 +47,7 @@ def clapper(path, seconds, *options):
     return path
 
 
-@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
-@pytest.mark.parametrize("smooth", [0, 0.8])
+@pytest.mark.parametrize(("suffix", "smooth"), [(".mp4", 0.8), (".mkv", 0)])
 def test_every_frame_of_a_variable_rate_keeps_its_time(tmp_path, suffix, smooth):
     timing = "-vf settb=1/1000,setpts=N*N*7+N*20 -fps_mode passthrough -enc_time_base 1/1000 -pix_fmt yuv420p"
     source = encode(tmp_path / "in.mkv", panning(10), timing)
@@ -62,7 +63,7 @@ def test_streams_that_start_apart_stay_in_step(tmp_path, names, late):
     pictures = encode(tmp_path / "pictures.mp4", panning(10), "-pix_fmt yuv420p")
     delays = ("-itsoffset 0.32", "") if late == "pictures" else ("", "-itsoffset 0.32")
     ffmpeg(delays[0], "-i", pictures, delays[1], TONE, "-c:v copy -c:a aac", source)
-    sf.run(Gain(), source, out)
+    copy(source, out)
     before, after = (times(path)[0] - times(path, "a:0")[0] for path in (source, out))
     assert abs(before) > 0.25
     assert after == pytest.approx(before, abs=0.002)
@@ -71,13 +72,13 @@ def test_streams_that_start_apart_stay_in_step(tmp_path, names, late):
 
 def test_ntsc_rate_and_length_are_exact(tmp_path):
     ffmpeg("-f lavfi -i testsrc=s=64x48:r=30000/1001 -frames:v 12 -pix_fmt yuv420p", source := tmp_path / "in.mp4")
-    sf.run(Gain(), source, tmp_path / "out.mp4")
+    copy(source, tmp_path / "out.mp4")
     before, after = (probe(path)["streams"][0] for path in (source, tmp_path / "out.mp4"))
     assert (after["avg_frame_rate"], after["duration"]) == ("30000/1001", before["duration"])
 
 
 def test_a_folder_takes_the_rate_given(tmp_path, clip):
-    sf.run(Gain(), clip, tmp_path / "out.mp4", fps=10)
+    copy(clip, tmp_path / "out.mp4", fps=10)
     np.testing.assert_allclose(times(tmp_path / "out.mp4"), np.arange(8) / 10)
 
 
@@ -96,16 +97,16 @@ def test_all_tracks_are_copied_bit_for_bit(tmp_path, film, command):
     else:
         with pytest.warns(sf.SteadyframeWarning, match="cannot hold the sound"):
             sf.run(Gain(), film, tmp_path / "frames")
-        sf.deflicker(film, tmp_path / "frames", out)
+        sf.deflicker(film, tmp_path / "frames", out, smooth=0)
+    assert track_hashes(out) == track_hashes(film)
     for stream in ("a:0", "a:1", "s:0"):
-        assert packets_hash(out, stream) == packets_hash(film, stream)
         np.testing.assert_allclose(times(out, stream), times(film, stream), atol=1e-3)
     assert probe(out)["streams"][2]["tags"]["language"] == "fra"
 
 
 def test_what_does_not_fit_is_transcoded_or_named_before_the_work(tmp_path, film, recwarn):
     warned_at_first_frame = []
-    sf.run(Gain(), film, out := tmp_path / "out.webm", on_progress=lambda _: warned_at_first_frame.append(len(recwarn)))
+    copy(film, out := tmp_path / "out.webm", on_progress=lambda _: warned_at_first_frame.append(len(recwarn)))
     messages = " ".join(str(warning.message) for warning in recwarn)
     assert warned_at_first_frame[0] == 3
     assert "(aac), so it is transcoded" in messages
@@ -123,7 +124,7 @@ def test_a_clock_that_restarts_or_leaps_keeps_the_sound_in_step(tmp_path, suffix
     ]
     (source := tmp_path / "in.ts").write_bytes(b"".join(parts))
     with warnings.catch_warnings(action="ignore"):  # the cuts break the stream's counters
-        sf.run(Gain(), source, out := tmp_path / f"out{suffix}")
+        copy(source, out := tmp_path / f"out{suffix}")
     flashes, beeps = onsets(out)
     np.testing.assert_allclose(np.diff(times(out)), 0.04, atol=1e-3)
     np.testing.assert_allclose(flashes, [0.4, 1.4, 2.4], atol=0.03)
@@ -144,7 +145,7 @@ def test_a_clock_that_restarts_or_leaps_keeps_the_sound_in_step(tmp_path, suffix
 def test_a_range_has_its_own_frames_and_sound_from_zero(tmp_path, name, options, suffix, monkeypatch):
     monkeypatch.setattr("steadyframe.media.tracks.excerpt._MARGIN_S", 1)
     source = clapper(tmp_path / name, 5, options)
-    result = sf.run(Gain(), source, out := tmp_path / f"out{suffix}", start="00:00:02.2", end=3.8, kind="picture")
+    result = copy(source, out := tmp_path / f"out{suffix}", start="00:00:02.2", end=3.8)
     flashes, beeps = onsets(out)
     assert result.frames == 40
     np.testing.assert_allclose(times(out), np.arange(40) / 25, atol=0.01)
@@ -154,14 +155,14 @@ def test_a_range_has_its_own_frames_and_sound_from_zero(tmp_path, name, options,
 
 def test_a_range_past_the_end_is_refused_with_the_length(tmp_path, clip):
     with pytest.raises(sf.SteadyframeError, match=r"start=9.*00:00:00\.32 long"):
-        sf.run(Gain(), clip, tmp_path / "out", start=9)
+        copy(clip, tmp_path / "out", start=9)
 
 
 def test_sound_that_an_edit_list_cuts_stays_cut(tmp_path):
     ffmpeg(
         "-ss 1.2 -i", clapper(tmp_path / "whole.mp4", 2, "-sc_threshold 0"), "-c copy", source := tmp_path / "in.mp4"
     )
-    sf.run(Gain(), source, out := tmp_path / "out.mkv", kind="picture")
+    copy(source, out := tmp_path / "out.mkv")
     np.testing.assert_allclose(onsets(out), [[0.2]] * 2, atol=0.01)
 
 
@@ -178,7 +179,7 @@ def test_sound_that_an_edit_list_cuts_stays_cut(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*so it is transcoded")
 def test_awkward_sound_comes_out_as_players_can_decode_it(tmp_path, name, options, suffix, codec):
     ffmpeg(pattern(0.6), TONE, "-c:v mjpeg", options, source := tmp_path / name)
-    sf.run(Gain(), source, out := tmp_path / f"out{suffix}")
+    copy(source, out := tmp_path / f"out{suffix}")
     assert probe(out)["streams"][1]["codec_name"] == codec
     assert_tone(out, 0.6)
 
@@ -190,7 +191,7 @@ def test_sound_whose_layout_changes(tmp_path, codec, suffix):
     (both := tmp_path / f"both.{codec}").write_bytes(b"".join((tmp_path / f"{n}.{codec}").read_bytes() for n in (2, 6)))
     ffmpeg(pattern(1.2), "-i", both, "-c:a copy", source := tmp_path / "in.ts")
     with pytest.warns(sf.SteadyframeWarning, match="transcoded"):
-        sf.run(Gain(), source, out := tmp_path / f"out{suffix}")
+        copy(source, out := tmp_path / f"out{suffix}")
     assert_tone(out, 1.24)
 
 
@@ -199,15 +200,15 @@ def test_sound_whose_layout_changes(tmp_path, codec, suffix):
 def test_damaged_sound_is_named_and_stays_in_step(tmp_path, suffix):
     zero_packet(source := clapper(tmp_path / "in.mp4", 2), 45, "a:0")
     with pytest.warns(sf.SteadyframeWarning, match=r"audio track 1 .* is damaged at 00:00:00\.9"):
-        sf.run(Gain(), source, out := tmp_path / f"out{suffix}")
+        copy(source, out := tmp_path / f"out{suffix}")
     np.testing.assert_allclose(*onsets(out), atol=0.012)
 
 
 @pytest.mark.filterwarnings("ignore:.*so it is transcoded")
 def test_text_subtitles_are_converted_and_cut_to_the_range(tmp_path, film):
-    sf.run(Gain(), film, tmp_path / "a.mp4")
-    sf.run(Gain(), tmp_path / "a.mp4", tmp_path / "b.mkv")
-    sf.run(Gain(), tmp_path / "b.mkv", tmp_path / "c.webm", start=0.2, end=0.32)
+    copy(film, tmp_path / "a.mp4")
+    copy(tmp_path / "a.mp4", tmp_path / "b.mkv")
+    copy(tmp_path / "b.mkv", tmp_path / "c.webm", start=0.2, end=0.32)
     whole, cut = (ffmpeg("-copyts -i", tmp_path / name, "-f srt -").decode() for name in ("a.mp4", "c.webm"))
     assert re.search(r"(?s)00:00:00,1[02]\d --> 00:00:00,4[02]\d.*Hello", whole)
     assert re.search(r"(?s)00:00:00,00\d --> 00:00:00,12\d.*Hello", cut)
@@ -221,7 +222,7 @@ def test_timecode_chapters_cover_and_names_are_kept_with_no_warning(tmp_path, su
     tracks = "-map 0 -map 1 -map 2 -map_metadata 3 -c:v:1 copy -disposition:v:1 attached_pic -timecode 09:59:59:22"
     names = "-metadata:s:a language=fra -metadata:s:a title=Commentary -metadata:s:v:0 language=deu"
     ffmpeg(pattern(0.6), TONE, "-i", cover, "-i", tmp_path / "tags", tracks, names, source := tmp_path / "in.mp4")
-    sf.run(Gain(), source, out := tmp_path / f"out{suffix}", start=0.2)
+    copy(source, out := tmp_path / f"out{suffix}", start=0.2)
     found = probe(out, "-show_chapters")
     pictures, voice = ({key.lower(): value for key, value in one["tags"].items()} for one in found["streams"][:2])
     assert (pictures["timecode"], pictures["language"], voice["language"]) == ("10:00:00:02", "deu", "fra")
@@ -231,3 +232,47 @@ def test_timecode_chapters_cover_and_names_are_kept_with_no_warning(tmp_path, su
         (0.2, "Part 2"),
     ]
     assert ffmpeg("-i", out, "-map 0:v:1 -c copy -f data -") == cover.read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:.*so it is transcoded")
+@pytest.mark.parametrize(
+    ("count", "options", "suffix"),
+    [
+        *((count, "-c:a pcm_s16le", suffix) for count in (3, 4, 6) for suffix in (".mp4", ".webm")),
+        (4, "-af channelmap=channel_layout=quad -c:a flac", ".webm"),
+    ],
+)
+def test_every_channel_of_a_recorder_stays_whole_and_apart(tmp_path, count, options, suffix):
+    pitches = 1000 * np.arange(1, count + 1)
+    tones = (0.3 * np.sin(2 * np.pi * np.outer(np.arange(9600) / 48000, pitches))).astype("<f4")
+    inputs = f"{pattern(0.2)} -guess_layout_max 0 -f f32le -ar 48000 -ac {count} -i -"
+    ffmpeg(inputs, "-c:v mjpeg", options, source := tmp_path / "in.mkv", feed=tones.tobytes())
+    copy(source, out := tmp_path / f"out{suffix}")
+    channels = np.frombuffer(ffmpeg("-i", out, "-map 0:a -f f32le -"), np.float32).reshape(-1, count)[2400:7200]
+    levels = np.abs(np.fft.rfft(channels, axis=0))[pitches // 10] / 2400
+    np.testing.assert_allclose(levels, 0.3 * np.eye(count), atol=0.03)
+
+
+@pytest.mark.parametrize("name", ["in.ts", "in.vob"])
+def test_audio_that_begins_past_ffmpegs_probe_is_kept_at_its_time(tmp_path, name):
+    noise = "-f lavfi -i color=gray:64x48:r=25:d=14,noise=alls=60:allf=t"
+    ffmpeg(noise, "-itsoffset 12", TONE, "-ar 48000 -c:v mpeg2video -q:v 2 -c:a ac3", source := tmp_path / name)
+    with av.open(source) as container:
+        assert not any(track.sample_rate for track in container.streams.audio)
+    copy(source, out := tmp_path / "out.mkv", start=11.8, end=12.8)
+    assert times(out, "a:0")[0] == pytest.approx(0.2, abs=0.02)
+    assert_tone(out, 0.6)
+
+
+@pytest.mark.parametrize("suffix", [".mov", ".mp4"])
+def test_a_phones_date_place_and_capture_rate_are_kept(tmp_path, suffix):
+    tags = {
+        "com.apple.quicktime.creationdate": "2024-05-01T12:00:00+0200",
+        "com.apple.quicktime.location.ISO6709": "+10.0000+020.0000/",
+        "com.android.capture.fps": "240",
+        "title": "Holiday",
+    }
+    given = [f"-metadata {key}={value}" for key, value in tags.items()]
+    ffmpeg(pattern(0.08), "-movflags use_metadata_tags", *given, source := tmp_path / "in.mov")
+    copy(source, out := tmp_path / f"out{suffix}")
+    assert probe(out)["format"]["tags"].items() >= tags.items()

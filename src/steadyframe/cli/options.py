@@ -35,7 +35,12 @@ ClipOut = Annotated[
         help="A video, a folder of frames (no suffix), or - for Y4M. {name} stands for each input's.",
     ),
 ]
-Codec = Annotated[str | None, Option(help="h264, hevc, vp9, av1, prores or ffv1. By default, one that keeps the most.")]
+Codec = Annotated[
+    str | None,
+    Option(
+        help="h264, hevc, vp9, av1, prores, ffv1, or one in hardware such as hevc_nvenc. For a folder, dpx or tiff."
+    ),
+]
 Quality = Annotated[int | None, Option(help="Constant rate factor, 0 (best) to 51. By default 15 to 18, by codec.")]
 Cutout = Annotated[bool, Option("--cutout", help="Write the source, with the matte as its alpha.")]
 Start = Annotated[str | None, Option(metavar="TIME", help="Begin here, in seconds or HH:MM:SS.")]

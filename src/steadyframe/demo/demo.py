@@ -16,7 +16,8 @@ from steadyframe.image.pixels import Pixels
 from steadyframe.image.tensors import from_batch, to_batch
 from steadyframe.kinds.picture import Picture
 from steadyframe.media.clip import DEFAULT_RATE, ClipFrame, ClipInfo
-from steadyframe.media.images.stills import read_still, write_png
+from steadyframe.media.images.png import write_png
+from steadyframe.media.images.stills import read_still
 from steadyframe.media.inputs import open_clip, write_video
 from steadyframe.metrics.measurement import Measurement
 from steadyframe.models.load import load, save

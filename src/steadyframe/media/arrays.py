@@ -11,7 +11,7 @@ import numpy as np
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.arrays import Form, as_floats, check_input_range, check_is_sequence, is_in_range, read_input
 from steadyframe.image.pixels import Pixels
-from steadyframe.media.clip import DEFAULT_RATE, FULL_DEPTH, ClipFrame, ClipInfo, Source
+from steadyframe.media.clip import FULL_DEPTH, ClipFrame, ClipInfo, Source, frame_rate
 
 NAME = Path("the frames in memory")
 
@@ -36,7 +36,7 @@ class ArrayClip(Source):
         if not len(self._frames):
             raise SteadyframeError("There are no frames in memory. Give at least one.")
         self._form, first = Form.of(self._frames[0])
-        self._shape, rate = first.shape, Fraction(fps).limit_denominator(1001) if fps else DEFAULT_RATE
+        self._shape, rate = first.shape, frame_rate(fps)
         self.info = ClipInfo(
             path=NAME,
             frames=len(self._frames),

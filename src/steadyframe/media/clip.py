@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyframe.errors import SteadyframeError, require, warn
 from steadyframe.image.pixels import Pixels
 from steadyframe.media.colour import Colour
 
 MAX_PIXELS = 8192 * 8192
+MAX_SIDE = 32_766
+"""OpenCV cannot warp a longer one."""
 
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv"),
@@ -42,11 +45,15 @@ class ClipFrame:
     duration_s: Fraction = Fraction(0)
     labels: Pixels | None = None
     """(H, W, 1): the palette indices of an indexed PNG, whose colours are `pixels`."""
+    overshoot: NDArray[np.int16] | None = None
+    """(H, W): how far a video's luma went past legal white or black, in 16-bit codes. `pixels` is clipped to 0..1."""
 
 
 def check_size(path: Path, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise SteadyframeError(f"{path} is {width}x{height}, past the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+    if max(width, height) > MAX_SIDE:
+        raise SteadyframeError(f"{path} is {width}x{height}, past the limit of {MAX_SIDE:,} on a side. Scale it down.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +76,12 @@ class ClipInfo:
     has_audio: bool = False
     pixel_aspect: Fraction = Fraction(1)
     colour: Colour = field(default_factory=Colour)
+    files: Sequence[Path] = field(default=(), repr=False)
+    """Each frame's image. An output of the same format takes its header and its passes from there."""
+    passes: tuple[str, ...] = ()
+    """The names of the channels that those files hold besides the picture, such as depth or a scanner's infrared."""
+    misread_by_version_1: bool = False
+    """Whether the frames in a work folder of version 1 were read otherwise, so that its render cannot go on."""
 
 
 class Clip(Protocol):
@@ -139,6 +152,18 @@ def as_described(frame: ClipFrame, info: ClipInfo) -> ClipFrame:
 
 def _any_transparent(frames: Iterable[ClipFrame]) -> bool:
     return any(frame.alpha is not None and frame.alpha.min() < _OPAQUE for frame in frames)
+
+
+def frame_rate(fps: float | None) -> Fraction:
+    """People write the NTSC rates rounded.
+
+    >>> [str(frame_rate(fps)) for fps in (23.976, 23.98, 29.97, 59.94, 24, 12.5)]
+    ['24000/1001', '24000/1001', '30000/1001', '60000/1001', '24', '25/2']
+    """
+    if not fps:
+        return DEFAULT_RATE
+    ntsc = Fraction(6000 * round(fps / 6), 1001)
+    return ntsc if ntsc > 12 and abs(fps - ntsc) < 0.005 else Fraction(fps).limit_denominator(1001)
 
 
 def seconds_in(time: Time, name: str) -> Fraction:

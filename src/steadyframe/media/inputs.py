@@ -4,7 +4,6 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -14,12 +13,12 @@ from steadyframe.image.arrays import check_is_sequence
 from steadyframe.image.flow import estimate_flow, guide_of, is_cut
 from steadyframe.image.pixels import Pixels
 from steadyframe.media.arrays import NAME, ArrayClip, read_frame
-from steadyframe.media.clip import DEFAULT_RATE, PIPE, VIDEO_SUFFIXES, Clip, ClipFrame, ClipInfo, Source
-from steadyframe.media.images.animation import AnimatedWebp
-from steadyframe.media.images.folder import FrameFolder, one_sequence, sequences_in
+from steadyframe.media.clip import PIPE, VIDEO_SUFFIXES, Clip, ClipFrame, ClipInfo, Source, frame_rate
+from steadyframe.media.images.folder import FrameFolder
+from steadyframe.media.images.sequences import one_sequence, sequences_in
 from steadyframe.media.images.stills import STILL_SUFFIXES, find_files, is_animated, is_linear, read_still
 from steadyframe.media.sampling import has_content, sample_frames
-from steadyframe.media.video.codecs import choose_encoding
+from steadyframe.media.video.encoding import choose_encoding
 from steadyframe.storage import PathLike, staged
 
 Paths = PathLike | Iterable[PathLike]
@@ -54,15 +53,14 @@ def open_clip(path: Path, fps: float | None = None) -> Source:
         paths = find_files(path, STILL_SUFFIXES, "*")
         if not paths:
             raise SteadyframeError(f"{path} holds no frames. Give a video, or the folder that the images lie in.")
-        rate = Fraction(fps).limit_denominator(1001) if fps else DEFAULT_RATE
-        return FrameFolder(path, one_sequence(path, paths), rate)
+        return FrameFolder(path, one_sequence(path, paths), frame_rate(fps))
     if path.suffix.lower() in STILL_SUFFIXES and not is_animated(path):
         raise SteadyframeError(f"{path} is one image. Give a video or a folder of frames.")
-    if path.suffix.lower() == ".webp":
-        return AnimatedWebp(path)
+    from steadyframe.media.images.animation import AnimatedAvif, AnimatedWebp
     from steadyframe.media.video.reader import VideoFile
 
-    return VideoFile(path)
+    readers: dict[str, Callable[[Path], Source]] = {".webp": AnimatedWebp, ".avif": AnimatedAvif}
+    return readers.get(path.suffix.lower(), VideoFile)(path)
 
 
 def write_video(path: Path, frames: Iterable[ClipFrame], info: ClipInfo, *, quality: int | None = None) -> None:

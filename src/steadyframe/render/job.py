@@ -155,11 +155,12 @@ class Job:
                 remarks.update(frame.remarks)
                 pixels, alpha, labels = self.view(frame, kind)
                 time_s, end_s = (pair.time_in(self.span, index) for index in (frame.index, frame.index + 1))
-                yield ClipFrame(pixels, alpha, time_s, end_s - time_s, labels)
+                fits = kind.has_look and frame.overshoot is not None and frame.overshoot.shape == pixels.shape[:2]
+                yield ClipFrame(pixels, alpha, time_s, end_s - time_s, labels, frame.overshoot if fits else None)
 
     def file_of(self, index: int) -> str:
         """The frame's name in a folder of output."""
-        return self.outputs.pair.name_of(index) + frame_suffix(self.info)
+        return self.outputs.pair.name_of(index) + frame_suffix(self.info, self.options.codec)
 
     def identity(self) -> Mapping[str, object]:
         """All that decides the frames, but for the clips' content, which each segment has a checksum of."""

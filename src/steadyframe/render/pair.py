@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from steadyframe.errors import SteadyframeError, option, require, warn
 from steadyframe.media.arrays import ArrayClip
 from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Source, Time, clock, seconds_in
+from steadyframe.media.colour import Colour
 from steadyframe.media.images.folder import FrameFolder
 from steadyframe.media.inputs import check_clip, open_clip
 from steadyframe.media.tracks.excerpt import Excerpt
@@ -60,7 +61,7 @@ class Pair:
             clock = _with_sound(one or other, other)
             return cls(None, other, clock, _timed(other.info, clock.info))
         aspect, colour = _pixel_aspect(one, other), other.info.colour
-        if isinstance(other, FrameFolder | ArrayClip) and not colour.icc_profile:  # they have no tags of their own
+        if isinstance(other, FrameFolder | ArrayClip) and colour == Colour():  # they have no tags of their own
             colour = one.info.colour
         one = aligned(one, other, has_rate=fps is not None)
         clock = _with_sound(one, other)

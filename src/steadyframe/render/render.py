@@ -104,7 +104,7 @@ def _in_segments(job: Job, on_progress: OnProgress) -> _Outcome:
         resumed, remarks = record.get("finished") or work.done(), Counter[str]()
         with _saying_what_is_kept(work):
             job = job.prepared(kind, on_progress)
-            destination = destination_for(job)
+            destination = destination_for(job, work)
             if "finished" not in record:
                 with write_errors(path):
                     destination.try_out(drafts)

@@ -16,7 +16,7 @@ from steadyframe.errors import SteadyframeError, option
 from steadyframe.kinds.detect import KINDS
 from steadyframe.kinds.kind import Kind
 from steadyframe.media.clip import ClipFrame
-from steadyframe.render.destinations import Destination
+from steadyframe.render.destinations import Destination, unlike_version_1
 from steadyframe.render.job import Job
 from steadyframe.render.pair import prefetched
 from steadyframe.render.work_folder import Segment, WorkFolder
@@ -123,6 +123,8 @@ def _changes(stored: dict[str, Any], now: dict[str, Any], segments: list[Segment
     unnamed = {} if job.options.kind else {"kind": stored["settings"]["kind"]}
     if changes := differences(stored["settings"], now["settings"] | unnamed):
         return changes
+    if any(segment.is_sampled for segment in segments) and (reason := unlike_version_1(job)):
+        return reason
     old, new = np.array(stored["sample"]), np.array(now["sample"])
     if old.size and new.size and (old.size != new.size or np.abs(old - new).max() > _SAME_SAMPLE * np.abs(old).max()):
         return "the model differed"

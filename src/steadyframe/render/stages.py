@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyframe.errors import SteadyframeError, option, require
 from steadyframe.filter.deflicker import Filter
@@ -42,6 +43,8 @@ class RenderFrame:
     """The flow, once any stage has found it."""
     remarks: tuple[str, ...] = ()
     """What stages have to say of it. A render counts these over its frames, on workers too, for `findings`."""
+    overshoot: NDArray[np.int16] | None = None
+    """Of a processed video. It goes around the filter, and is added back to a video's luma."""
 
 
 class Outputs(Protocol):
@@ -177,7 +180,8 @@ class FromClip:
                         f"{self.kind.description}, as the frames that were tried first are: {misfit}. "
                         f"Replace it, or pass another {option('kind')}."
                     )
-                yield RenderFrame(index, source, output, output if self.compare else None, frame.alpha)
+                before = output if self.compare else None
+                yield RenderFrame(index, source, output, before, frame.alpha, overshoot=frame.overshoot)
 
     def inputs_of(self, span: range) -> range:
         return span

@@ -11,7 +11,7 @@ from steadyframe.kinds.kind import Kind, Layers
 from steadyframe.kinds.light import Light
 from steadyframe.kinds.picture import Picture
 from steadyframe.media.clip import FULL_DEPTH, ClipInfo
-from steadyframe.media.colour import Colour
+from steadyframe.media.colour import Colour, in_bt709
 from steadyframe.render.processed import Processed
 from steadyframe.render.stages import RenderFrame
 
@@ -45,11 +45,13 @@ class AsKind(View):
             alpha=kind.has_alpha() or (kind.has_look and source.alpha),
             premultiplied=source.premultiplied and not kind.has_alpha(),
             colour=source.colour if kind.has_look and not kind.linear else Colour(),
+            files=source.files if kind.has_look else (),
+            passes=source.passes if kind.has_look else (),
         )
 
     def __call__(self, frame: RenderFrame, kind: Kind) -> Layers:
         """A picture with no alpha of its own takes the input's."""
-        layers = kind.stored(frame.output) if self.to_folder else kind.shown(frame.output)
+        layers = _layers(kind, frame.output, self.source, self.to_folder)
         if kind.has_look and layers.alpha is None and frame.alpha is not None:
             return layers._replace(alpha=resized(frame.alpha[..., None], frame.output.shape[1::-1])[..., 0])
         return layers
@@ -67,7 +69,12 @@ class AsProcessed(View):
     def info(self, kind: Kind) -> ClipInfo:
         if self.is_shown_anew(kind):
             return AsKind(self.timed, self.to_folder).info(kind)
-        return replace(self.timed, palette=self.timed.palette if self.processed.is_indexed(kind) else None)
+        colour = self.timed.colour
+        if colour.is_wide and not kind.has_look:  # a map of HDR footage holds plain values
+            colour = Colour(full_range=colour.full_range)
+        return replace(
+            self.timed, palette=self.timed.palette if self.processed.is_indexed(kind) else None, colour=colour
+        )
 
     def __call__(self, frame: RenderFrame, kind: Kind) -> Layers:
         if not self.processed.is_indexed(kind) and (kind.has_look or self.is_shown_anew(kind)):
@@ -94,7 +101,7 @@ class Cutout(View):
         assert frame.source is not None
         pixels, alpha = frame.source.pixels, frame.source.alpha
         matte = resized(kind.judged(frame.output), pixels.shape[1::-1])[..., 0]
-        layers = self._picture.stored(pixels) if self.to_folder else self._picture.shown(pixels)
+        layers = _layers(self._picture, pixels, self.source, self.to_folder)
         return layers._replace(alpha=matte if alpha is None else matte * alpha)
 
     @property
@@ -158,6 +165,12 @@ class Scaled(View):
 def scaled_width(width: int, height: int, new_height: int) -> int:
     """To the nearest even number, which every codec takes."""
     return width if height == new_height else max(2, 2 * round(width * new_height / height / 2))
+
+
+def _layers(kind: Kind, output: Pixels, clip: ClipInfo, to_folder: bool) -> Layers:
+    if to_folder:
+        return kind.stored(output)
+    return kind.shown(in_bt709(output, clip.colour) if kind.has_look and kind.linear else output)
 
 
 def _joined(one: Pixels | None, other: Pixels | None) -> Pixels | None:

@@ -1,24 +1,51 @@
-"""An animated WebP, which FFmpeg cannot decode. It reads animated GIF and PNG as it does any video."""
+"""The animations that need Pillow. FFmpeg reads animated GIF and PNG as it does any video."""
 
 import itertools
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from PIL import Image, ImageSequence
+from PIL import Image, ImageOps, ImageSequence
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.media.clip import ClipFrame, ClipInfo, Source, as_described, with_alpha_checked
-from steadyframe.media.images.stills import colour_of_still
+from steadyframe.media.colour import Colour
+from steadyframe.media.video.reader import VideoFile
 
 _MILLISECOND = Fraction(1, 1000)
 _UNSET_MS = 100  # as browsers show a frame with no duration
 
 
+class AnimatedAvif(VideoFile):
+    """FFmpeg gives the colour at its full depth, but does not join the alpha to it, which is a track of its own."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        with _read_errors(path), Image.open(path) as image:
+            self.info = replace(self.info, alpha=image.has_transparency_data)
+        self.info = with_alpha_checked(self)
+
+    @contextmanager
+    def reading(self) -> Iterator[Callable[[int], ClipFrame]]:
+        with super().reading() as colour_at, Image.open(self._file) as image:
+
+            def frame_at(index: int) -> ClipFrame:
+                with _read_errors(self.path):
+                    image.seek(index)
+                    alpha = ImageOps.exif_transpose(image).getchannel("A")
+                return replace(colour_at(index), alpha=np.asarray(alpha, np.float32) / np.float32(255))
+
+            yield frame_at if self.info.alpha else colour_at
+
+
 class AnimatedWebp(Source):
+    """FFmpeg cannot decode it."""
+
     def __init__(self, path: Path) -> None:
         self._file = path.absolute()
         durations = [image.info["duration"] or _UNSET_MS for image in self._images()]
@@ -32,7 +59,7 @@ class AnimatedWebp(Source):
                 rate=1000 / Fraction(median(durations)),
                 time_base=_MILLISECOND,
                 alpha=True,
-                colour=colour_of_still(path),
+                colour=Colour.of_profile(image.info.get("icc_profile")),
             )
         self.info = with_alpha_checked(self)
 
@@ -49,10 +76,15 @@ class AnimatedWebp(Source):
         return zlib.crc32(self._file.read_bytes())
 
     def _images(self) -> Iterator[Image.Image]:
-        try:
-            with Image.open(self._file) as animation:
-                for image in ImageSequence.Iterator(animation):
-                    image.load()
-                    yield image
-        except OSError as error:
-            raise SteadyframeError(f"{self._file} is damaged or truncated ({error}). Check that it plays.") from error
+        with _read_errors(self._file), Image.open(self._file) as animation:
+            for image in ImageSequence.Iterator(animation):
+                image.load()
+                yield image
+
+
+@contextmanager
+def _read_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, RuntimeError, SyntaxError) as error:
+        raise SteadyframeError(f"{path} is damaged or truncated ({error}). Check that it plays.") from error

@@ -1,46 +1,32 @@
-"""Find, read and write still images at their full depth."""
+"""Find still images, and read them at their full depth."""
 
+import io
 import re
-import zlib
-from collections.abc import Callable, Iterator
+import struct
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.image.pixels import Pixels, to_integers
-from steadyframe.media.clip import MAX_PIXELS, ClipFrame, check_size
+from steadyframe.media.clip import MAX_PIXELS, check_size
 from steadyframe.media.colour import Colour
+from steadyframe.media.images import png
 from steadyframe.media.images.exr import read_exr
+from steadyframe.media.images.image import Header, Still, as_frame, upright
+from steadyframe.media.images.tiff import TIFF_SUFFIXES, read_tiff
 
 LINEAR_SUFFIXES = {".exr", ".hdr"}
-STILL_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", *LINEAR_SUFFIXES}
+STILL_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".dpx", ".tga", *TIFF_SUFFIXES, *LINEAR_SUFFIXES}
 
-Array = NDArray[Any]
-
-_PNG_HEADER_BYTES = 33
-
-_UPRIGHT: dict[int, Callable[[Array], Array]] = {  # by EXIF orientation
-    2: np.fliplr,
-    3: lambda a: np.rot90(a, 2),
-    4: np.flipud,
-    5: lambda a: a.swapaxes(0, 1),
-    6: lambda a: np.rot90(a, -1),
-    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
-    8: np.rot90,
-}
-
-
-class Still(NamedTuple):
-    frame: ClipFrame
-    bits: int
-    palette: bytes | None = None
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_BAD_EXIF = (SyntaxError, ValueError, OSError, struct.error)
 
 
 def find_files(folder: Path, suffixes: set[str], pattern: str = "**/*") -> list[Path]:
@@ -52,7 +38,12 @@ def find_files(folder: Path, suffixes: set[str], pattern: str = "**/*") -> list[
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
         and path.is_file()
     ]
-    return sorted(found, key=_natural_order)
+    return sorted(found, key=lambda path: [natural_order(part) for part in path.parts])
+
+
+def natural_order(name: str) -> list[int | str]:
+    """A key that sorts 9 before 10."""
+    return [int(piece) if index % 2 else piece.casefold() for index, piece in enumerate(re.split(r"(\d+)", name))]
 
 
 def is_linear(path: Path) -> bool:
@@ -62,114 +53,99 @@ def is_linear(path: Path) -> bool:
 def is_animated(path: Path) -> bool:
     if path.suffix.lower() not in (".png", ".webp"):
         return False
-    with _read_errors(path):
-        _check_header(path)
-        with Image.open(path) as image:
-            return getattr(image, "is_animated", False)
+    with _read_errors(path), _opened(path, path.read_bytes()) as image:
+        return getattr(image, "is_animated", False)
+
+
+def time_taken(path: Path) -> str:
+    """From EXIF, as text that sorts by time. Empty if the file does not say."""
+    with suppress(*_BAD_EXIF), warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        return str(image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, ""))
+    return ""
 
 
 def read_still(path: Path) -> Still:
     """Grey comes as one channel. Integer formats come as 0..1, and float formats as they are."""
     with _read_errors(path):
-        frame, bits = read_exr(path) if path.suffix.lower() == ".exr" else _as_frame(_read_with_opencv(path))
-        labels, palette = _read_labels(path) if path.suffix.lower() == ".png" else (None, None)
-    if bits > 8 and not all(np.isfinite(values).all() for values in (frame.pixels, frame.alpha) if values is not None):
+        still = _read(path)
+    layers = [values for values in (still.frame.pixels, still.frame.alpha) if values is not None]
+    if still.bits > 8 and not all(np.isfinite(values).all() for values in layers):
         raise SteadyframeError(f"{path} holds NaN or infinite values. Repair or remove it.")
-    return Still(replace(frame, labels=labels), bits, palette)
+    return still
 
 
-def colour_of_still(path: Path) -> Colour:
-    """With its ICC profile, if that is for RGB and says more than an untagged file would."""
-    with suppress(UnidentifiedImageError), Image.open(path) as image:
-        profile = image.info.get("icc_profile") or b""
-        if profile[16:20] == b"RGB " and b"sRGB" not in profile.replace(b"\0", b""):
-            return Colour(icc_profile=profile)
-    return Colour()
+def _read(path: Path) -> Still:
+    suffix = path.suffix.lower()
+    if suffix == ".exr":
+        return read_exr(path)
+    if suffix == ".dpx":
+        from steadyframe.media.images.dpx import read_dpx  # PyAV is imported late
+
+        return read_dpx(path)
+    content = path.read_bytes()
+    if content.startswith(_TIFF_SIGNATURES):
+        return read_tiff(path) or _converted_tiff(content)
+    if suffix == ".hdr":
+        if size := re.search(rb"\n[-+]Y (\d+) [-+]X (\d+)", content[:65536]):
+            check_size(path, int(size[2]), int(size[1]))
+        return Still(as_frame(_decoded(content)), 32, {})
+    with _opened(path, content) as image:
+        if image.format == "TGA":  # which OpenCV does not read
+            mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
+            return Still(as_frame(np.asarray(image.convert(mode))), 8, {})
+        return _read_with_opencv(content, image)
 
 
-def write_png(path: Path, frame: ClipFrame, bits: int, icc_profile: bytes = b"") -> None:
-    planes = frame.pixels[..., ::-1]
-    if frame.alpha is not None:
-        planes = np.dstack([np.broadcast_to(planes, (*frame.alpha.shape, 3)), frame.alpha])
-    content = cv2.imencode(".png", to_integers(planes, bits))[1].tobytes()
-    if icc_profile and planes.shape[2] > 1:
-        chunk = b"iCCP" + b"ICC profile\0\0" + zlib.compress(icc_profile)
-        chunk = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
-        content = content[:_PNG_HEADER_BYTES] + chunk + content[_PNG_HEADER_BYTES:]
-    path.write_bytes(content)
+def _read_with_opencv(content: bytes, image: Image.Image) -> Still:
+    """Pillow would cut 16-bit colour to 8, so it gives only the tags and a palette's indices."""
+    values, orientation, is_png = _decoded(content), _orientation(image), image.format == "PNG"
+    frame = as_frame(upright(values, orientation))
+    colour = png.colour_of_png(content) if is_png else Colour.of_profile(image.info.get("icc_profile"))
+    header: Header = {"colour": colour, "misread_by_version_1": colour.is_wide}
+    if is_png and image.mode == "P":
+        frame = replace(frame, labels=upright(np.asarray(image, np.float32), orientation)[..., None].copy())
+        header["palette"] = bytes(image.getpalette() or ())
+    return Still(frame, 8 * values.itemsize, header)
 
 
-def write_labels(path: Path, frame: ClipFrame, palette: bytes) -> None:
-    """An indexed PNG or, for more labels than that can hold, a 16-bit grey one."""
-    assert frame.labels is not None
-    indexed = len(palette) <= 3 * 256 and frame.labels.max() < 256
-    image = Image.fromarray(frame.labels[..., 0].astype(np.uint8 if indexed else np.uint16))
-    if indexed:
-        image.putpalette(palette)
-    image.save(path, "PNG")
+def _converted_tiff(content: bytes) -> Still:
+    """OpenCV turns it upright and into RGB, and gives CMYK an alpha that it does not have."""
+    values = np.atleast_3d(_decoded(content))[..., :3]
+    return Still(as_frame(values), 8 * values.itemsize, {})
+
+
+def _decoded(content: bytes) -> np.ndarray[Any, Any]:
+    values = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED) if content else None
+    if values is None:
+        raise OSError("it is damaged, cut short or in another format")
+    return values[..., [2, 1, 0, 3][: values.shape[2]]] if values.ndim == 3 and values.shape[2] > 2 else values
+
+
+def _opened(path: Path, content: bytes) -> Image.Image:
+    """Only its header is read, and an image that is too large is refused."""
+    try:
+        image = Image.open(png.without_text(content) if content.startswith(png.SIGNATURE) else io.BytesIO(content))
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise SteadyframeError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Scale it down.") from None
+    except UnidentifiedImageError:
+        raise OSError("it is damaged, cut short or in another format") from None
+    check_size(path, *image.size)
+    return image
+
+
+def _orientation(image: Image.Image) -> int:
+    with suppress(*_BAD_EXIF):
+        return image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1
+    return 1
 
 
 @contextmanager
 def _read_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, RuntimeError, cv2.error) as error:
+    except SteadyframeError:
+        raise
+    except (OSError, RuntimeError, ValueError, struct.error, cv2.error) as error:
         if getattr(error, "code", None) == cv2.Error.StsNoMem:
             raise
         raise SteadyframeError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
-
-
-def _as_frame(values: Array) -> tuple[ClipFrame, int]:
-    pixels = np.atleast_3d(values).astype(np.float32, order="C")
-    if values.dtype.kind != "f":
-        pixels /= np.iinfo(values.dtype).max
-    has_alpha = pixels.shape[2] in (2, 4)
-    frame = ClipFrame(pixels[..., :-1].copy(), pixels[..., -1].copy()) if has_alpha else ClipFrame(pixels)
-    return frame, values.itemsize * 8
-
-
-def _natural_order(path: Path) -> list[list[int | str]]:
-    return [
-        [int(piece) if index % 2 else piece.casefold() for index, piece in enumerate(re.split(r"(\d+)", part))]
-        for part in path.parts
-    ]
-
-
-def _read_with_opencv(path: Path) -> Array:
-    orientation = _check_header(path)
-    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED) if path.stat().st_size else None
-    if values is None:
-        raise OSError("it is damaged, cut short or in another format")
-    if path.suffix.lower() in (".tif", ".tiff") and values.dtype == np.uint8 and values.shape[2:] == (4,):
-        with Image.open(path) as image:  # OpenCV multiplies these by their alpha, and gives CMYK one
-            return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
-    if values.ndim == 3 and values.shape[2] > 2:
-        values = values[..., [2, 1, 0, 3][: values.shape[2]]]
-    return _UPRIGHT[orientation](values) if orientation in _UPRIGHT else values
-
-
-def _read_labels(path: Path) -> tuple[Pixels | None, bytes | None]:
-    """An indexed image's indices and its palette."""
-    with Image.open(path) as image:
-        if image.mode != "P":
-            return None, None
-        return np.asarray(ImageOps.exif_transpose(image), np.float32)[..., None], bytes(image.getpalette() or ())
-
-
-def _check_header(path: Path) -> int:
-    """Refuse an image that is too large, and return the EXIF orientation that OpenCV leaves to us."""
-    if path.suffix.lower() == ".hdr":
-        with path.open("rb") as file:
-            if size := re.search(rb"\n[-+]Y (\d+) [-+]X (\d+)", file.read(65536)):
-                check_size(path, int(size[2]), int(size[1]))
-        return 1
-    try:
-        with Image.open(path) as header:
-            check_size(path, *header.size)
-            if header.format == "TIFF" or "exif" not in header.info:  # libtiff turns its images itself
-                return 1
-            return header.getexif().get(ExifTags.Base.Orientation, 1)
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise SteadyframeError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Scale it down.") from None
-    except UnidentifiedImageError:  # OpenCV reads more kinds of TIFF than Pillow does
-        return 1

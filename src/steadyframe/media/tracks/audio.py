@@ -16,13 +16,15 @@ _MOST_CHANNELS = 8
 _BLOCK_SAMPLES = 480
 """Transcoded audio is encoded in blocks this short, so that it can end on time however long its packets were."""
 _PLAIN_PCM = ("pcm_s", "pcm_u", "pcm_f", "pcm_alaw", "pcm_mulaw")
+_WITHOUT_LFE = {3: "3.0", 4: "quad", 6: "6.0", 7: "7.0", 8: "octagonal"}
+"""FFmpeg's default layouts for most of these counts have an LFE channel, of which AAC keeps only the bass."""
 
 
 class AudioCopier:
     def __init__(self, track: av.AudioStream, output: OutputContainer, length_s: Fraction | None) -> None:
         self.stream = output.add_stream_from_template(track)
-        if track.layout.name.endswith("channels"):  # unspecified, which QuickTime's muxer refuses on closing
-            self.stream.codec_context.layout = _usual_layout(track)
+        if _is_unlabelled(track.layout):  # which QuickTime's muxer refuses on closing
+            self.stream.codec_context.layout = _layout_for(track.layout, "copy")
         name = track.codec_context.name
         self._can_be_cut = name.startswith(_PLAIN_PCM) and "planar" not in name
         self._rate, self._length_s = track.sample_rate, length_s
@@ -58,7 +60,7 @@ class AudioTranscoder:
     """One unbroken run of samples from zero: holes become silence, and a change of layout or rate is converted."""
 
     def __init__(self, track: av.AudioStream, output: OutputContainer, length_s: Fraction | None, encoder: str) -> None:
-        layout = _usual_layout(track) if track.channels <= _MOST_CHANNELS else av.AudioLayout("stereo")
+        layout = _layout_for(track.layout, encoder) if track.channels <= _MOST_CHANNELS else av.AudioLayout("stereo")
         stream = output.add_stream(encoder, _TRANSCODED_RATE, layout=layout)
         self.stream = cast(av.AudioStream, stream)
         self.stream.codec_context.bit_rate = _BITS_PER_CHANNEL * layout.nb_channels
@@ -70,7 +72,7 @@ class AudioTranscoder:
             yield from self._encode(None)
             yield from self.stream.encode(None)
             return
-        for frame in decoded(packet) or ():
+        for frame in map(self._relabelled, decoded(packet) or ()):
             if self._format != (form := audio_format_of(frame)):
                 yield from self._encode(None)
                 first = round(self._samples * frame.rate / _TRANSCODED_RATE)
@@ -80,6 +82,15 @@ class AudioTranscoder:
                     self.stream.format, self.stream.layout, _TRANSCODED_RATE, _BLOCK_SAMPLES, in_step
                 )
             yield from self._encode(frame)
+
+    def _relabelled(self, frame: av.AudioFrame) -> av.AudioFrame:
+        """With as many channels as the output, each goes through as it is. The resampler would mix them by name."""
+        layout = self.stream.layout
+        if frame.layout.nb_channels != layout.nb_channels or frame.layout.name == layout.name:
+            return frame
+        same = av.AudioFrame.from_ndarray(frame.to_ndarray(), frame.format.name, layout.name)
+        same.rate, same.time_base, same.pts = frame.rate, frame.time_base, frame.pts
+        return same
 
     def _encode(self, frame: av.AudioFrame | None) -> Iterator[Packet]:
         for resampled in self._resampler.resample(frame):
@@ -104,8 +115,18 @@ def audio_format_of(frame: av.AudioFrame) -> tuple[str, str, int]:
     return frame.format.name, frame.layout.name, frame.rate
 
 
-def _usual_layout(track: av.AudioStream) -> av.AudioLayout:
-    return av.AudioLayout(f"{track.channels}c")
+def _layout_for(own: av.AudioLayout, encoder: str) -> av.AudioLayout:
+    """One with as many channels, which the encoder takes and codes whole. Real surround keeps its LFE."""
+    count = own.nb_channels
+    has_lfe = any(channel.name == "LFE" for channel in own.channels)
+    # Opus has only layouts with an LFE for six channels or more, but by default codes that in full.
+    if (count >= 6 and (has_lfe or encoder == "libopus")) or (own.name == "4.0" and encoder != "libopus"):
+        return av.AudioLayout(f"{count}c")
+    return av.AudioLayout(_WITHOUT_LFE.get(count, f"{count}c"))
+
+
+def _is_unlabelled(layout: av.AudioLayout) -> bool:
+    return layout.name.endswith("channels")
 
 
 def _is_priming(packet: Packet) -> bool:

@@ -1,7 +1,7 @@
 """The stretch of a video that its audio, subtitles and tags are taken from, and their packets on the output's clock."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -10,7 +10,7 @@ import av
 from av.container import InputContainer
 from av.stream import Discard, Stream
 
-from steadyframe.media.video.demux import Packet, is_broadcast, is_cover
+from steadyframe.media.video.demux import Packet, demux, is_broadcast, is_cover, open_video
 from steadyframe.media.video.timeline import LEAP_S, STEP_BACK_S
 
 _MARGIN_S = 30
@@ -27,6 +27,10 @@ class Excerpt:
     first_frame: int = 0
     length_s: Fraction | None = None
     """None runs to the end of each track."""
+    probe_bytes: int = 0
+
+    def open(self) -> AbstractContextManager[tuple[InputContainer, av.VideoStream]]:
+        return open_video(self.path, self.probe_bytes)
 
     def packets(self, source: InputContainer, tracks: Sequence[Stream]) -> Iterator[Packet]:
         """The packets of `tracks` that play in the excerpt or prime its decoders, with rising times in each track."""
@@ -36,7 +40,7 @@ class Excerpt:
                 source.seek(int(skipped_s * av.time_base))
         for unwanted in (stream for stream in source.streams if stream.index not in clocks):
             unwanted.discard = Discard.all
-        for packet in source.demux(tracks) if tracks else ():
+        for packet in demux(source, tracks) if tracks else ():
             if not packet.size:
                 continue
             if is_cover(packet.stream):

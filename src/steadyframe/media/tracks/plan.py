@@ -20,7 +20,7 @@ from steadyframe.media.tracks.audio import audio_format_of, decoded
 from steadyframe.media.tracks.excerpt import Excerpt
 from steadyframe.media.tracks.remux import Remuxer, TrackPlan
 from steadyframe.media.video.codecs import ContainerFormat
-from steadyframe.media.video.demux import Packet, is_cover, open_video
+from steadyframe.media.video.demux import Packet, is_animated_avif, is_cover
 from steadyframe.media.video.writer import open_output
 
 _TRIAL_S = Fraction(1)
@@ -30,8 +30,9 @@ _UNPLAYABLE_IN_MP4 = ("pcm", "vorbis")  # the muxer takes them, but players give
 
 def plan_tracks(excerpt: Excerpt, container: ContainerFormat, suffix: str) -> TrackPlan:
     """Whatever is not copied bit for bit is warned of, and so is damage in the audio."""
-    with open_video(excerpt.path) as (source, video):
+    with excerpt.open() as (source, video):
         tracks = [one for one in source.streams if one.index != video.index and not _is_made_by_muxer(one)]
+        tracks = [] if is_animated_avif(source) else tracks  # they are its still and its alpha
         names = {track.index: _name(track) for track in tracks}
         choices = {track.index: _choices(track, container) for track in tracks}
         aac = {track.index for track in tracks if track.codec_context and track.codec_context.name == "aac"}
@@ -44,7 +45,7 @@ def plan_tracks(excerpt: Excerpt, container: ContainerFormat, suffix: str) -> Tr
 
     plan = first_that_mux(replace(excerpt, length_s=_TRIAL_S))
     inspector = _AudioInspector(plan)
-    if not _can_mux(excerpt, container, plan, inspector):
+    if plan and not _can_mux(excerpt, container, plan, inspector):
         plan = first_that_mux(excerpt)
     # AAC's layout is stored once, in the header, so a copy would play only as far as the first change.
     plan |= {index: container.audio_encoder for index in aac & set(plan) if len(inspector.formats[index]) > 1}
@@ -90,7 +91,7 @@ def _can_mux(
     excerpt: Excerpt, container: ContainerFormat, plan: TrackPlan, inspect: Callable[[Packet], bool] | None = None
 ) -> bool:
     try:
-        with open_video(excerpt.path) as (source, _), open_output(Path(os.devnull), container.muxer) as output:
+        with excerpt.open() as (source, _), open_output(Path(os.devnull), container.muxer) as output:
             output.add_mux_stream("vp9" if container.is_matroska else "h264", width=16, height=16)
             tracks = Remuxer(source, output, excerpt, plan)
             output.start_encoding()
@@ -103,6 +104,8 @@ def _can_mux(
 
 
 def _choices(track: Stream, container: ContainerFormat) -> list[str | None]:
+    if container.muxer == "gif":
+        return []
     if track.type == "attachment":
         return [None] if container.muxer == "matroska" else []
     if is_cover(track):

@@ -14,12 +14,16 @@ from steadyframe.errors import warn
 from steadyframe.media.clip import clock
 from steadyframe.media.tracks.audio import AudioCopier, AudioTranscoder
 from steadyframe.media.tracks.excerpt import Excerpt
-from steadyframe.media.video.demux import Packet, is_cover, open_video
+from steadyframe.media.video.demux import Packet, is_cover
 
 TrackPlan = Mapping[int, str | None]
 """For each track that is kept, by its index: the encoder that converts it, or None to copy it bit for bit."""
 
-_STALE_TAGS = re.compile("bps|duration|number_of_|_statistics|encoder|alpha_mode|rotate|vendor_id|timecode", re.I)
+_STALE_TAGS = re.compile(
+    "bps|duration|number_of_|_statistics|encoder|alpha_mode|rotate|vendor_id|timecode"
+    "|major_brand|minor_version|compatible_brands",
+    re.I,
+)
 
 
 class _TrackWriter(Protocol):
@@ -78,7 +82,7 @@ class _CoverWriter:
 def _attach_cover(track: Stream, excerpt: Excerpt, output: OutputContainer) -> None:
     """Matroska holds a cover as a file in its header."""
     kind = track.codec_context.name.replace("mjpeg", "jpeg")
-    with open_video(excerpt.path) as (source, _):
+    with excerpt.open() as (source, _):
         picture = bytes(next(source.demux(source.streams[track.index])))
     output.add_attachment(track.metadata.get("filename", f"cover.{kind}"), f"image/{kind}", picture)
 
@@ -128,6 +132,9 @@ class _SubtitleWriter:
 def copy_tags(source: InputContainer, video: Stream, output: OutputContainer, excerpt: Excerpt, rate: Fraction) -> None:
     """Copy the file's tags, timecode and chapters, and the tags of its video, which is the output's first track."""
     output.metadata.update(_without_stale(source.metadata))
+    # Phones give the date, the place and the capture rate such keys, which QuickTime's older kind of tags cannot hold.
+    if output.format.name in ("mov", "mp4", "ipod") and any(key.lower().startswith("com.") for key in output.metadata):
+        output.container_options["movflags"] = "+use_metadata_tags"
     copy_track_tags(video, output.streams[0])
     everywhere = [video.metadata, source.metadata, *(track.metadata for track in source.streams)]
     if timecodes := [value for tags in everywhere for key, value in tags.items() if key.lower() == "timecode"]:

@@ -1,37 +1,89 @@
-"""Choose a codec, its options and a pixel format for an output video."""
+"""The containers and codecs that can be written, in software and in hardware."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 
-from steadyframe.errors import SteadyframeError, option, require, warn
-from steadyframe.media.clip import FULL_DEPTH, PIPE, ClipInfo
-from steadyframe.media.colour import Colour
+from steadyframe.errors import SteadyframeError, option, require
+from steadyframe.media.clip import MAX_SIDE, PIPE
+from steadyframe.media.images.folder import FRAME_CODECS
+
+Options = dict[str, str]
 
 
 @dataclass(frozen=True)
 class VideoCodec:
     encoder: str
     pixel_formats: tuple[str, ...]
-    """Pixel formats, the most widely played first."""
+    """The most widely played first."""
     quality: int | None = None
     """The default constant rate factor, where the codec has one."""
-    options: dict[str, str] = field(default_factory=dict)
+    options: Options = field(default_factory=dict)
+    at_quality: Callable[[int], Options] = lambda quality: {"crf": str(quality)}
+    least_size: tuple[int, int] = (1, 1)
+    most_size: tuple[int, int] = (MAX_SIDE, MAX_SIDE)
+
+    def takes(self, width: int, height: int) -> bool:
+        return self.least_size[0] <= width <= self.most_size[0] and self.least_size[1] <= height <= self.most_size[1]
 
 
 _COMMON = ("yuv420p", "yuv444p", "yuv420p10le", "yuv444p10le")
 
 # `stitchable` and `info` make every segment's header the same, whatever it shows and whichever machine made it.
 CODECS = {
-    "h264": VideoCodec("libx264", _COMMON, 15, {"preset": "fast", "x264-params": "stitchable=1"}),
+    "h264": VideoCodec(
+        "libx264", _COMMON, 15, {"preset": "fast", "x264-params": "stitchable=1"}, most_size=(16_384, 16_384)
+    ),
     "hevc": VideoCodec(
-        "libx265", (*_COMMON, "yuv420p12le", "yuv444p12le"), 16, {"x265-params": "log-level=none:info=0"}
+        "libx265",
+        (*_COMMON, "yuv420p12le", "yuv444p12le"),
+        16,
+        {"x265-params": "log-level=none:info=0"},
+        least_size=(64, 16),  # x265 corrupts the heap on some narrower frames
     ),
     "vp9": VideoCodec("libvpx-vp9", ("yuv420p", "yuv444p", "yuva420p"), 18, {"b": "0", "cpu-used": "4", "row-mt": "1"}),
-    "av1": VideoCodec("libsvtav1", ("yuv420p", "yuv420p10le"), 18, {"preset": "8"}),
+    "av1": VideoCodec(
+        "libsvtav1",
+        ("yuv420p", "yuv420p10le"),
+        18,
+        {"preset": "8"},
+        lambda quality: {"crf": str(max(quality, 1))},  # 0 means "unset"
+        least_size=(4, 4),
+        most_size=(16_384, 8704),
+    ),
     "prores": VideoCodec("prores_ks", ("yuv422p10le", "yuv444p10le", "yuva444p10le")),
     "ffv1": VideoCodec("ffv1", ("yuv444p", "yuva444p", "yuv444p10le", "yuva444p10le", "yuv444p16le", "yuva444p16le")),
 }
+_GIF = VideoCodec("ffv1", ("bgra",))
+"""Its segments are lossless, since the palette is chosen once all the frames are known."""
+
+
+def _hardware_codec(family: str, maker: str) -> VideoCodec:
+    """In each maker's mode of constant quality, and with no B-frames, whose delay `join` would have to know."""
+
+    def at_quality(quality: int) -> Options:
+        level = max(quality, 1)  # 0 means "unset"
+        if maker == "nvenc":
+            return {"rc": "vbr", "cq": str(level), "b": "0"}
+        if maker == "amf":
+            quantizer = str(level * 5 if family == "av1" else level)  # AV1's run to 255
+            return {"rc": "cqp", "qp_i": quantizer, "qp_p": quantizer}
+        if maker == "qsv":
+            return {"global_quality": str(level)}
+        return {"flags": "+qscale", "global_quality": str(118 * max(1, 101 - 2 * level))}  # 1 to 100, in lambda units
+
+    pixel_formats = ("nv12",) if family == "h264" else ("nv12", "p010le")
+    return VideoCodec(f"{family}_{maker}", pixel_formats, CODECS[family].quality, {"bf": "0"}, at_quality)
+
+
+HARDWARE_CODECS = {
+    f"{family}_{maker}": _hardware_codec(family, maker)
+    for family in ("h264", "hevc", "av1")
+    for maker in ("nvenc", "qsv", "amf", "videotoolbox")
+    if (family, maker) != ("av1", "videotoolbox")
+}
+ALL_CODECS = CODECS | HARDWARE_CODECS | {"gif": _GIF}
 
 
 @dataclass(frozen=True)
@@ -48,6 +100,10 @@ class ContainerFormat:
     def is_matroska(self) -> bool:
         return self.muxer in ("matroska", "webm")
 
+    @property
+    def is_quicktime(self) -> bool:
+        return self.muxer in ("mp4", "ipod", "mov")
+
 
 CONTAINERS = {
     ".mp4": ContainerFormat("mp4", ("h264", "hevc", "vp9", "av1")),
@@ -55,25 +111,24 @@ CONTAINERS = {
     ".mov": ContainerFormat("mov", ("h264", "hevc", "prores"), ("prores",)),
     ".mkv": ContainerFormat("matroska", tuple(CODECS), ("vp9", "prores", "ffv1"), subtitle_encoder="ass"),
     ".webm": ContainerFormat("webm", ("vp9", "av1"), ("vp9",), "libopus", "webvtt"),
+    ".gif": ContainerFormat("gif", ("gif",), ("gif",)),
 }
 
 
-@dataclass(frozen=True)
-class Encoding:
-    container: ContainerFormat
-    encoder: str
-    pixel_format: str
-    options: dict[str, str]
-    width: int
-    pixel_aspect: Fraction
-    colour: Colour
+def family_of(codec: str) -> str:
+    """
+    >>> family_of("hevc_nvenc"), family_of("hevc")
+    ('hevc', 'hevc')
+    """
+    return codec.partition("_")[0]
 
 
 def check_encoding(path: Path, codec: str | None, quality: int | None, *, to_folder: bool = False) -> None:
-    """What can be refused without a look at the clip."""
+    """Make the checks that need no look at the clip."""
     if to_folder or path == PIPE:
-        for name, value in (("codec", codec), ("quality", quality)):
-            require(value is None, name, value, f"left out for a {'pipe' if path == PIPE else 'folder'}")
+        allowed = f"{' or '.join(FRAME_CODECS)} for a folder, or left out" if to_folder else "left out for a pipe"
+        require(codec is None or (to_folder and codec in FRAME_CODECS), "codec", codec, allowed)
+        require(quality is None, "quality", quality, f"left out for a {'folder' if to_folder else 'pipe'}")
         return
     if path.suffix.lower() not in CONTAINERS:
         raise SteadyframeError(
@@ -81,105 +136,37 @@ def check_encoding(path: Path, codec: str | None, quality: int | None, *, to_fol
             "or for a folder of frames, give it no suffix or end it in a slash."
         )
     names = CONTAINERS[path.suffix.lower()].codecs
-    require(codec is None or codec in names, "codec", codec, f"one of {', '.join(names)} for {path.suffix}")
+    hardware = [name for name in HARDWARE_CODECS if family_of(name) in names]
+    allowed = f"one of {', '.join(names)} for {path.suffix}" + f", or in hardware {', '.join(hardware)}" * bool(
+        hardware
+    )
+    require(codec in (None, *names, *hardware), "codec", codec, allowed)
     require(quality is None or 0 <= quality <= 51, "quality", quality, "from 0 (best) to 51")
-    if codec:
-        _quality_options(codec, quality)
+    options = encoder_options(codec or names[0], quality)
+    if codec in hardware:
+        _check_opens(codec, options)
 
 
-def choose_encoding(path: Path, info: ClipInfo, codec: str | None, quality: int | None) -> Encoding:
-    """The first choice that keeps the clip's alpha, depth and size. Whatever it cannot keep is warned of."""
-    check_encoding(path, codec, quality)
-    container = CONTAINERS[path.suffix.lower()]
-    name, pixel_format = _best_fit(container, info, codec)
-    # Decoders take all ProRes for limited range, whatever its tag.
-    colour = replace(info.colour, full_range=False) if name == "prores" else info.colour
-    options = CODECS[name].options | _quality_options(name, quality)
-    for key, parameters in hdr10_parameters(name, colour).items():
-        options[key] = ":".join(filter(None, [options.get(key), parameters]))
-    width, aspect = info.width, info.pixel_aspect
-    # PyAV cannot set Matroska's display size, and only these two codecs carry it themselves.
-    if aspect != 1 and container.is_matroska and name not in ("h264", "hevc"):
-        width, aspect = round(width * aspect), Fraction(1)
-        warn(f"This format gets square pixels, so frames are stretched to {width}x{info.height} to keep their shape.")
-    _warn_of_losses(path, info, name, pixel_format)
-    return Encoding(container, CODECS[name].encoder, pixel_format, options, width, aspect, colour)
-
-
-def _best_fit(container: ContainerFormat, info: ClipInfo, codec: str | None) -> tuple[str, str]:
-    def losses(choice: tuple[str, str]) -> tuple[bool, ...]:
-        name, pixel_format = choice
-        return (
-            _needs_full_chroma(name, info) and "420" in pixel_format,
-            info.alpha != ("yuva" in pixel_format),
-            _bits(pixel_format) < min(info.bits, 10),
-            bool(info.colour.mastering or info.colour.light_levels) and name != "hevc",  # as HDR10 players expect
-            info.full_chroma and "444" not in pixel_format,
-        )
-
-    choices = [
-        (name, pixel_format)
-        for name in ([codec] if codec else container.codecs)
-        for pixel_format in CODECS[name].pixel_formats
-        if "yuva" not in pixel_format or name in container.with_alpha
-    ]
-    best = min(choices, key=losses)
-    # Depth past 10 bits is kept where the chosen codec has it, but is no reason to change codec.
-    alike = [choice for choice in choices if choice[0] == best[0] and losses(choice) == losses(best)]
-    return next((choice for choice in alike if _bits(choice[1]) >= min(info.bits, 16)), best)
-
-
-def _warn_of_losses(path: Path, info: ClipInfo, name: str, pixel_format: str) -> None:
-    if info.alpha and "yuva" not in pixel_format:
-        warn(
-            f"Alpha is dropped, as {name} in {path.suffix} has none. "
-            "A .mov, .mkv or .webm file or a folder of frames keeps it."
-        )
-    if _bits(pixel_format) < info.bits < FULL_DEPTH and not info.linear:
-        warn(
-            f"The depth falls from {info.bits} to {_bits(pixel_format)} bits. "
-            f"{option('codec', 'ffv1')} in .mkv keeps it."
-        )
-    if _needs_full_chroma(name, info) and not info.full_chroma:
-        warn(f"{info.width}x{info.height} has an odd side, so the output is 4:4:4, which some players cannot show.")
-    if (info.colour.mastering or info.colour.light_levels) and name not in ("hevc", "av1"):
-        warn(f"The HDR10 mastering data and MaxCLL are dropped. {option('codec', 'hevc')} keeps them.")
-    if info.colour.icc_profile:
-        warn("The ICC profile is dropped, so colours may look different. A folder of frames keeps it.")
-
-
-def _needs_full_chroma(name: str, info: ClipInfo) -> bool:
-    return name in ("h264", "hevc") and bool(info.width % 2 or info.height % 2)
-
-
-def _quality_options(name: str, quality: int | None) -> dict[str, str]:
-    default = CODECS[name].quality
-    if default is None:
+def encoder_options(name: str, quality: int | None) -> Options:
+    codec = ALL_CODECS[name]
+    if codec.quality is None:
         require(quality is None, "quality", quality, f"left out for {name}, which has no such setting")
-        return {}
-    return {"crf": str(max(default if quality is None else quality, int(name == "av1")))}  # to SVT-AV1, 0 is "unset"
+        return dict(codec.options)
+    return codec.options | codec.at_quality(codec.quality if quality is None else quality)
 
 
-def _bits(pixel_format: str) -> int:
-    return int(pixel_format[-4:-2]) if pixel_format.endswith("le") else 8
+def _check_opens(name: str, options: Options) -> None:
+    """FFmpeg lists a hardware encoder whether or not the machine has the hardware."""
+    import av
 
-
-def hdr10_parameters(codec: str, colour: Colour) -> dict[str, str]:
-    """
-    >>> hdr10_parameters("hevc", Colour(light_levels=(1000, 400)))
-    {'x265-params': 'max-cll=1000,400'}
-    """
-    if codec == "hevc":
-        key, names, units = "x265-params", ("master-display", "max-cll"), (50_000, 10_000)
-    elif codec == "av1":
-        key, names, units = "svtav1-params", ("mastering-display", "content-light"), (1, 1)
-    else:
-        return {}
-    parameters = []
-    if colour.mastering:
-        digits = 0 if codec == "hevc" else 5
-        values = [f"{value * units[index >= 8]:.{digits}f}" for index, value in enumerate(colour.mastering)]
-        parameters.append(names[0] + "=G({2},{3})B({4},{5})R({0},{1})WP({6},{7})L({9},{8})".format(*values))
-    if colour.light_levels:
-        parameters.append(names[1] + "={},{}".format(*colour.light_levels))
-    return {key: ":".join(parameters)} if parameters else {}
+    try:
+        encoder = av.CodecContext.create(ALL_CODECS[name].encoder, "w")
+        assert isinstance(encoder, av.VideoCodecContext)
+        encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = 640, 480, "nv12", Fraction(1, 25)
+        encoder.options = dict(options)
+        encoder.open()
+    except (av.FFmpegError, av.codec.codec.UnknownCodecError) as error:
+        raise SteadyframeError(
+            f"The encoder {name} cannot be opened: this machine lacks its hardware or its driver, or it is busy. "
+            f"Pass {option('codec', family_of(name))} to encode in software."
+        ) from error

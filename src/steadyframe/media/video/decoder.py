@@ -13,7 +13,7 @@ import numpy as np
 from av.container import InputContainer
 
 from steadyframe.errors import warn
-from steadyframe.media.video.demux import Packet, is_broadcast, is_end_marker, open_video, read_errors
+from steadyframe.media.video.demux import Packet, demux, is_broadcast, is_end_marker, open_video, read_errors
 from steadyframe.media.video.pixel_formats import filter_graph, format_and_size
 from steadyframe.media.video.timeline import MOST_REORDERED, NO_TIME, Integers, PacketTable
 
@@ -86,7 +86,7 @@ def _seek(key: int, container: InputContainer, stream: av.VideoStream, known: Pa
 
 
 def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[Packet]:
-    return (packet for packet in container.demux(stream) if not is_end_marker(packet))
+    return (packet for packet in demux(container, [stream]) if not is_end_marker(packet))
 
 
 def _decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:

@@ -14,9 +14,10 @@ from av.filter import Graph
 from av.video.reformatter import Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
-from steadyframe.image.pixels import Pixels, as_rgb
+from steadyframe.image.pixels import as_rgb, resized, to_integers
 from steadyframe.media.clip import DEFAULT_RATE, ClipFrame, ClipInfo
 from steadyframe.media.colour import FULL_RANGE, UNSPECIFIED, YCGCO, Colour, matrix_for
+from steadyframe.media.video.demux import NO_CROP, Crop
 
 _RESAMPLING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND
 _STRIP_ROWS = 48
@@ -74,10 +75,10 @@ def colour_of(frame: av.VideoFrame) -> Colour:
     )
 
 
-def to_pixels(
-    frame: av.VideoFrame, size: tuple[int, int], reformatter: VideoReformatter
-) -> tuple[Pixels, Pixels | None]:
-    """RGB in 0..1 and alpha, at this width and height, turned as the frame's display matrix asks."""
+def to_frame(
+    frame: av.VideoFrame, size: tuple[int, int], reformatter: VideoReformatter, crop: Crop = NO_CROP
+) -> ClipFrame:
+    """RGB in 0..1 and alpha, cropped, at this width and height, and turned as the frame's display matrix asks."""
     alpha, bits, colour = has_alpha(frame.format), 8 if bits_of(frame.format) <= 8 else 16, colour_of(frame)
     top, turn = 2**bits - 1, _display_matrix(frame)
     if frame.colorspace == YCGCO:
@@ -87,24 +88,43 @@ def to_pixels(
     else:
         pixel_format, matrix = ("yuva444p" if alpha else "yuv444p"), colour.codes_to_rgb(bits)
     width, height = size[::-1] if swaps_axes(frame) else size
-    pixel_format += "16le" if bits > 8 else ""
-    planes = planes_of(_resample(frame, pixel_format, (width, height), colour, reformatter))
+    uncropped = width + crop.left + crop.right, height + crop.top + crop.bottom
+    resampled = _resample(frame, pixel_format + "16le" * (bits > 8), uncropped, colour, reformatter)
+    planes = [plane[crop.top :, crop.left :][:height, :width] for plane in planes_of(resampled)]
     rgb = np.empty((height, width, 3), np.float32)
     for rows in _strips(height):
         codes = cv2.merge([plane[rows] for plane in planes[:3]]).astype(np.float32)
         np.clip(cv2.transform(codes, matrix), 0, 1, out=rgb[rows])
-    return _upright(rgb, turn), _upright(planes[3] / np.float32(top), turn) if alpha else None
+    overshoot = None if is_rgb(frame.format) or colour.full_range else _overshoot(planes[0], bits)
+    return ClipFrame(
+        _upright(rgb, turn),
+        _upright(planes[3] / np.float32(top), turn) if alpha else None,
+        overshoot=None if overshoot is None else _upright(overshoot, turn),
+    )
 
 
-def from_pixels(
+def _overshoot(luma: NDArray[Any], bits: int) -> NDArray[np.int16] | None:
+    black, white = 16 << bits - 8, 235 << bits - 8
+    if black <= luma.min() and luma.max() <= white:
+        return None
+    return np.left_shift(cv2.subtract(luma, luma.clip(black, white), dtype=cv2.CV_16S), 16 - bits)
+
+
+def from_frame(
     frame: ClipFrame, pixel_format: av.VideoFormat, colour: Colour, reformatter: VideoReformatter, width: int
 ) -> av.VideoFrame:
     bits, rgb = bits_of(pixel_format), as_rgb(frame.pixels)
+    if pixel_format.is_rgb:
+        return _as_bgra(frame, width)
+    overshoot = None if colour.full_range else frame.overshoot
     full_chroma = ("yuva444p" if has_alpha(pixel_format) else "yuv444p") + (f"{bits}le" if bits > 8 else "")
     video_frame = av.VideoFrame(rgb.shape[1], rgb.shape[0], full_chroma)
     planes, rounding = planes_of(video_frame), colour.rgb_to_codes(bits) + np.array([0, 0, 0, 0.5])
     for rows in _strips(len(rgb)):
-        codes = np.clip(cv2.transform(np.clip(rgb[rows], 0, 1), rounding), 0, 2**bits - 1)
+        codes: NDArray[Any] = cv2.transform(np.clip(rgb[rows], 0, 1), rounding)
+        if overshoot is not None:
+            codes[..., 0] += overshoot[rows] * np.float32(2.0 ** (bits - 16))
+        np.clip(codes, 0, 2**bits - 1, out=codes)
         for plane, values in zip(planes[:3], cv2.split(codes.astype(planes[0].dtype)), strict=True):
             plane[rows] = values
     if has_alpha(pixel_format):
@@ -119,8 +139,14 @@ def from_pixels(
     return converted
 
 
+def _as_bgra(frame: ClipFrame, width: int) -> av.VideoFrame:
+    alpha = np.ones(frame.pixels.shape[:2], np.float32) if frame.alpha is None else frame.alpha
+    bgra = resized(np.dstack([as_rgb(frame.pixels)[..., ::-1], alpha]), (width, len(alpha)))
+    return av.VideoFrame.from_ndarray(to_integers(bgra, 8), "bgra")
+
+
 def planes_of(frame: av.VideoFrame) -> list[NDArray[Any]]:
-    dtype = np.uint8 if bits_of(frame.format) == 8 else np.uint16
+    dtype = {8: np.uint8, 32: np.float32}.get(bits_of(frame.format), np.uint16)
     planes: Sequence[Any] = frame.planes  # buffers, though PyAV's annotations do not say so
     return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in planes]
 
@@ -135,7 +161,7 @@ def _display_matrix(frame: av.VideoFrame) -> NDArray[Any]:
     return np.eye(2) if side_data is None else np.frombuffer(bytes(side_data), np.int32).reshape(3, 3)[:2, :2]
 
 
-def _upright(pixels: NDArray[Any], matrix: NDArray[Any]) -> Pixels:
+def _upright(pixels: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
     if abs(matrix[0, 1]) > abs(matrix[0, 0]):
         pixels, matrix = pixels.swapaxes(0, 1), matrix[::-1]
     return np.ascontiguousarray(pixels[:: -1 if matrix[1, 1] < 0 else 1, :: -1 if matrix[0, 0] < 0 else 1])
@@ -171,14 +197,18 @@ def rate_of(stream: av.VideoStream) -> Fraction:
     return Fraction(next((rate for rate in rates if rate and rate < _MOST_FRAME_RATE), DEFAULT_RATE))
 
 
-def describe(path: Path, stream: av.VideoStream, first: av.VideoFrame, count: int) -> ClipInfo:
+def describe(path: Path, stream: av.VideoStream, first: av.VideoFrame, count: int, crop: Crop = NO_CROP) -> ClipInfo:
     pixel_format, aspect, rate = first.format, Fraction(stream.sample_aspect_ratio or 1), rate_of(stream)
-    turned = swaps_axes(first)
+    turned, width, height = (
+        swaps_axes(first),
+        first.width - crop.left - crop.right,
+        first.height - crop.top - crop.bottom,
+    )
     return ClipInfo(
         path=path,
         frames=count,
-        width=first.height if turned else first.width,
-        height=first.width if turned else first.height,
+        width=height if turned else width,
+        height=width if turned else height,
         rate=rate,
         time_base=Fraction(stream.time_base or 1 / rate),
         bits=bits_of(pixel_format),

@@ -13,8 +13,8 @@ from steadyframe.media.clip import ClipFrame, Source, as_described, clock, with_
 from steadyframe.media.colour import check_matrix
 from steadyframe.media.tracks.excerpt import Excerpt
 from steadyframe.media.video.decoder import DecodedFrame, IndexedFrame, decode, keyframes_for, progressive
-from steadyframe.media.video.demux import is_broadcast, open_video
-from steadyframe.media.video.pixel_formats import describe, dropped_side_data, to_pixels
+from steadyframe.media.video.demux import crop_of, is_animated_avif, is_broadcast, open_video, probe_for_tracks
+from steadyframe.media.video.pixel_formats import describe, dropped_side_data, to_frame
 from steadyframe.media.video.scan import scan
 from steadyframe.media.video.timeline import timeline_of
 
@@ -39,15 +39,17 @@ class VideoFile(Source):
             timeline = timeline.without_first(first.number)  # a cut may open on frames that need what was cut away
             audio_starts_s = [(one.start_time or 0) * (one.time_base or 0) for one in container.streams.audio]
             zero = min([int(timeline.ticks[0]), *(max(0, round(start_s / time_base)) for start_s in audio_starts_s)])
-            is_animation = container.format.name in ("gif", "apng")  # whose long frames are pauses, not holes
+            is_animation = container.format.name in ("gif", "apng") or is_animated_avif(container)
             self.timeline = timeline.shifted(-zero)
-            self.info = replace(describe(path, stream, first.frame, len(timeline)), rate=self._scan.rate)
+            self._crop, (self._probe_bytes, has_audio) = crop_of(container, stream), probe_for_tracks(path)
+            info = describe(path, stream, first.frame, len(timeline), self._crop)
+        self.info = replace(info, rate=self._scan.rate, has_audio=has_audio, misread_by_version_1=any(self._crop))
         self.dropped_side_data, self.audio_checksum = dropped_side_data(first.frame), self._scan.audio_checksum
         self.info = with_alpha_checked(self)
         if first.number and timeline.indices[0] < 0:  # more are lost than the B-frames that open a cut
             warn(f"The first {first.number} frames of {path} cannot be decoded, and are left out.")
         places = {timeline.gap_near(packet) for packet in self._scan.skips}
-        if places := places | set(() if is_animation else timeline.holes()):
+        if places := places | set(() if is_animation else timeline.holes()):  # an animation may pause
             times = some((clock(self.time_of(index)) for index in sorted(places)), 10)
             warn(f"{path} is damaged at {times}, or dropped frames there. What is left keeps its timing.")
 
@@ -72,8 +74,8 @@ class VideoFile(Source):
                 raise SteadyframeError(f"{self.path} has changed since it was opened. Run the command again.")
             check_matrix(frame.colorspace, self.path)
             time = self.time_of(index)
-            pixels, alpha = to_pixels(frame, (info.width, info.height), reformatter)
-            return as_described(ClipFrame(pixels, alpha, time, self.time_of(index + 1) - time), info)
+            picture = to_frame(frame, (info.width, info.height), reformatter, self._crop)
+            return as_described(replace(picture, time_s=time, duration_s=self.time_of(index + 1) - time), info)
 
         with ExitStack() as decoder:
             yield frame_at
@@ -90,7 +92,9 @@ class VideoFile(Source):
     def excerpt(self, first_frame: int, start_s: Fraction, end_s: Fraction | None) -> Excerpt:
         """What plays in this stretch of time. With no end, each track runs to its own."""
         offsets_s = tuple(offset * self.info.time_base - start_s for offset in self.timeline.offsets)
-        return Excerpt(self._file, offsets_s, first_frame, None if end_s is None else end_s - start_s)
+        return Excerpt(
+            self._file, offsets_s, first_frame, None if end_s is None else end_s - start_s, self._probe_bytes
+        )
 
     def _keyframe_for(self, index: int) -> int:
         indices = self.timeline.indices

@@ -14,7 +14,7 @@ import av
 import numpy as np
 
 from steadyframe.errors import SteadyframeError
-from steadyframe.media.video.demux import Packet, is_broadcast, is_end_marker, open_video, read_errors
+from steadyframe.media.video.demux import Packet, demux, is_broadcast, is_end_marker, log_level, open_video, read_errors
 from steadyframe.media.video.pixel_formats import rate_of
 from steadyframe.media.video.timeline import NO_TIME, PACKET, PacketTable
 
@@ -45,7 +45,7 @@ def scan(path: Path) -> Scan:
     with _error_log() as new_error_from, open_video(path) as (container, stream), read_errors(path):
         demuxer, video, parser = container.format.name, stream.index, _FrameParser(path, stream)
         ticks_s = [float(one.time_base or 0) for one in container.streams]
-        for packet in container.demux():
+        for packet in demux(container):
             error = new_error_from(demuxer)
             if packet.is_corrupt or (error and "prematurely" not in error):
                 skips.append(count)
@@ -76,18 +76,15 @@ def scan(path: Path) -> Scan:
 @contextmanager
 def _error_log() -> Iterator[Callable[[str], str]]:
     """Matroska's demuxer skips damage and only logs it. This gives a component's last logged error, if it is new."""
-    level, (seen, _) = av.logging.get_level(), av.logging.get_last_error()
+    seen, _ = av.logging.get_last_error()
 
     def new_error_from(part: str) -> str:
         nonlocal seen
         before, (seen, last) = seen, av.logging.get_last_error()
         return last[2] if last and seen != before and last[1] == part else ""
 
-    av.logging.set_level(av.logging.PANIC if level is None else level)
-    try:
+    with log_level(av.logging.PANIC):
         yield new_error_from
-    finally:
-        av.logging.set_level(level)
 
 
 def _or_no_time(value: int | None) -> int:

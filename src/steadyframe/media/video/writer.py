@@ -21,9 +21,11 @@ from steadyframe.errors import SteadyframeError, option
 from steadyframe.media.clip import ClipFrame, ClipInfo
 from steadyframe.media.tracks.excerpt import Excerpt
 from steadyframe.media.tracks.remux import Remuxer, TrackPlan, copy_tags
-from steadyframe.media.video.codecs import Encoding
-from steadyframe.media.video.demux import Packet, open_video, read_errors
-from steadyframe.media.video.pixel_formats import from_pixels
+from steadyframe.media.video.codecs import family_of
+from steadyframe.media.video.demux import Packet, damaged_segment, open_video, read_errors
+from steadyframe.media.video.encoding import Encoding
+from steadyframe.media.video.gif import write_gif
+from steadyframe.media.video.pixel_formats import from_frame
 
 _B_FRAME_DELAY = 2
 """With x264 and x265, a frame is decoded at most this many frames before its turn to be shown."""
@@ -36,10 +38,15 @@ def write_segment(path: Path, frames: Iterable[ClipFrame], info: ClipInfo, encod
     with open_output(path, "matroska") as output:
         stream = add_video_stream(output, info, encoding)
         for index, frame in enumerate(frames):
-            converted = from_pixels(frame, pixel_format, encoding.colour, reformatter, encoding.width)
+            converted = from_frame(frame, pixel_format, encoding.colour, reformatter, encoding.width)
             converted.time_base, converted.pts = 1 / info.rate, index
             output.mux(stream.encode(converted))
         output.mux(stream.encode(None))
+
+
+def codec_of(segment: Path) -> str:
+    with open_video(segment) as (_, stream):
+        return stream.codec_context.codec.canonical_name
 
 
 def add_video_stream(output: OutputContainer, info: ClipInfo, encoding: Encoding) -> av.VideoStream:
@@ -52,7 +59,7 @@ def add_video_stream(output: OutputContainer, info: ClipInfo, encoding: Encoding
     encoder.colorspace, encoder.color_range = colour.matrix, colour.range_tag
     encoder.color_primaries, encoder.color_trc = colour.primaries, colour.transfer
     encoder.thread_type = "AUTO"
-    if encoding.encoder == "libx265" and output.format.name != "matroska":
+    if family_of(encoding.codec) == "hevc" and output.format.name != "matroska":
         encoder.codec_tag = "hvc1"  # Apple's players take no other
     return stream
 
@@ -100,6 +107,9 @@ def join(
     """`segments` are files with their numbers of frames. `time_of` gives each frame's time, and then the end's."""
     with ExitStack() as stack:
         output = stack.enter_context(open_output(path, encoding.container.muxer))
+        if encoding.codec == "gif":
+            write_gif(output, segments, time_of)
+            return
         stream = add_video_stream(output, info, encoding)
         stream.time_base = info.time_base
         stream.codec_context.open()
@@ -108,7 +118,7 @@ def join(
         delay = _B_FRAME_DELAY if encoding.encoder.startswith("libx26") else 0
         packets: Iterable[Packet] = _timed(_video_packets(segments, stream, info.rate), time_of, info, delay)
         if others:
-            source, video = stack.enter_context(open_video(others.excerpt.path))
+            source, video = stack.enter_context(others.excerpt.open())
             copy_tags(source, video, output, others.excerpt, info.rate)
             tracks = Remuxer(source, output, others.excerpt, others.plan).packets()
             packets = heapq.merge(packets, tracks, key=lambda packet: (packet.dts or 0) * float(packet.time_base))
@@ -129,10 +139,7 @@ def _video_packets(segments: Sequence[tuple[Path, int]], stream: av.VideoStream,
                     packet.stream = stream
                     yield packet
             if found != count or video.codec_context.extradata != stream.codec_context.extradata:
-                raise SteadyframeError(
-                    f"{path} is damaged, or was made by another version of the encoder. "
-                    "Delete it, and run the same command to make it again."
-                )
+                raise damaged_segment(path)
 
 
 def _timed(

@@ -5,6 +5,7 @@ import sys
 import zlib
 from array import array
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
 from fractions import Fraction
 
 import av
@@ -15,7 +16,7 @@ from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Source, check_size
 from steadyframe.media.colour import BT2020, UNSPECIFIED, Colour, matrix_for
 from steadyframe.media.video.decoder import progressive
 from steadyframe.media.video.demux import SIZE_LIMIT
-from steadyframe.media.video.pixel_formats import describe, from_pixels, planes_of, to_pixels
+from steadyframe.media.video.pixel_formats import describe, from_frame, planes_of, to_frame
 
 _MOST_OPENING_FRAMES = 250
 _MOST_OPENING_PIXELS = 100_000_000
@@ -48,8 +49,8 @@ class PipedClip(Source):
         info, reformatter = self.info, VideoReformatter()
         for index, frame in itertools.chain(self._opening, self._rest):
             if index >= start:
-                pixels, alpha = to_pixels(frame, (info.width, info.height), reformatter)
-                yield ClipFrame(pixels, alpha, self.time_of(index), 1 / info.rate)
+                picture = to_frame(frame, (info.width, info.height), reformatter)
+                yield replace(picture, time_s=self.time_of(index), duration_s=1 / info.rate)
 
     def time_of(self, index: int) -> Fraction:
         return index / self.info.rate
@@ -98,6 +99,7 @@ def write_pipe(frames: Iterable[ClipFrame], info: ClipInfo) -> None:
         warn("Alpha is dropped, as Y4M has none. A .mov, .mkv or .webm file or a folder of frames keeps it.")
     if matrix == BT2020:
         warn("Y4M has no colour tags. Tell the program that reads it that this is BT.2020, and its transfer curve.")
+    # FFmpeg's muxer would lose the pixel aspect, which PyAV cannot set on a stream.
     _send(
         f"YUV4MPEG2 W{info.width} H{info.height} F{rate.numerator}:{rate.denominator} Ip "
         f"A{aspect.numerator}:{aspect.denominator} C{chroma}{f'p{bits}' if bits > 8 else 'mpeg2' * (chroma == '420')} "
@@ -105,7 +107,7 @@ def write_pipe(frames: Iterable[ClipFrame], info: ClipInfo) -> None:
     )
     owed = Fraction(0)
     for frame in frames:
-        planes = planes_of(from_pixels(frame, pixel_format, colour, reformatter, info.width))
+        planes = planes_of(from_frame(frame, pixel_format, colour, reformatter, info.width))
         owed += frame.duration_s * rate
         for _ in range(max(1, round(owed))):
             _send(b"".join([b"FRAME\n", *(plane.tobytes() for plane in planes)]))
