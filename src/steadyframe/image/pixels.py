@@ -12,7 +12,7 @@ Pixels = NDArray[np.float32]
 MOST_CHANNELS = 4
 """That OpenCV resamples at once."""
 
-_ROUNDING_COLOUR = 0.02
+_ROUNDING_COLOUR = 0.04
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 

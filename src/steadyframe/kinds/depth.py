@@ -82,6 +82,8 @@ class Depth(Kind):
             return True
         if seen.likely_range and seen.resembles_source(seen.likely_range):
             return False
+        if seen.stored and seen.is_smooth and np.ptp(seen.values):
+            return True
         values = seen.scaled()
         may_be_dim = seen.may_be_footage and seen.stored is not None and 1 < seen.stored.top_code < 2**12
         return bool(np.mean(np.abs(values - 0.5) > 0.6) > 0.01 or (np.ptp(values) < 0.2 and not may_be_dim))

@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from steadyframe.errors import SteadyframeError, option, warn
-from steadyframe.image.pixels import Pixels, as_grey, extremes, resized
+from steadyframe.image.pixels import Pixels, as_grey, extremes, resized, shrunk
+from steadyframe.kinds.comparison import correlation, moments
 
 RANGES = {"0..1": (0.0, 1.0), "0..255": (0.0, 255.0), "-1..1": (-1.0, 1.0)}
 LINEAR = "linear"
 
 _SAMPLED_VALUES = 400_000
 _MOST_OUTSIDE = 0.35
+_TEXTURE_PIXELS = 128 * 72
 
 
 class Stored(NamedTuple):
@@ -87,6 +90,20 @@ class Evidence:
             variances += float(grey.var())
         return errors < variances / 4
 
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether one stored channel is a map of smooth surfaces, and lacks the texture that a picture has."""
+        small = [shrunk(as_grey(output), _TEXTURE_PIXELS) for output in self.outputs]
+        textures = np.concatenate([_texture(one) for one in small])
+        if not self.sources:  # a drawing has little texture too, but most of it is quite flat
+            median, upper_quartile = np.quantile(np.abs(textures), [0.5, 0.75])
+            return bool(median > 0.002 and upper_quartile < 0.07)
+        pairs = zip(self.sources, small, strict=True)
+        theirs = np.concatenate([_texture(resized(as_grey(source), one.shape[1::-1])) for source, one in pairs])
+        is_theirs = abs(correlation(moments(textures.clip(-1, 1), theirs.clip(-1, 1)))) > 0.4
+        own, of_source = (np.quantile(np.abs(one), 0.75) for one in (textures, theirs))
+        return bool(not is_theirs and own < max(0.15, of_source / 2))
+
     def stays_in(self, range: str | None = None) -> bool:
         """Pictures overshoot their range a little, and that is no evidence against it."""
         values = self.scaled(range)
@@ -139,6 +156,11 @@ def leaves_range(output: Pixels) -> str | None:
     if _share_outside(sample) < _MOST_OUTSIDE and np.mean(np.abs(sample - 0.5) > 3.5) < 0.01:
         return None
     return f"it runs from {low:.3g} to {high:.3g}, not 0 to 1"
+
+
+def _texture(grey: Pixels) -> Pixels:
+    """The finest detail, as a share of the picture's contrast."""
+    return np.asarray(cv2.Laplacian(grey, -1), np.float32).ravel() / (grey.std() + np.float32(1e-6))
 
 
 def _share_outside(values: Pixels) -> float:

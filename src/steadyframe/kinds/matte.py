@@ -52,8 +52,10 @@ class Matte(Kind):
         if seen.channels != 1 or seen.likely_range in (None, LINEAR) or seen.resembles_source(seen.likely_range):
             return False
         values = seen.scaled(seen.likely_range)
-        if seen.stored and (seen.may_be_footage or seen.stored.linear) and not _is_clear_cut(values):
-            return False
+        if seen.stored and not _is_clear_cut(values):
+            is_a_close_up = np.mean((values > 0.1) & (values < 0.97)) > 0.1 and seen.is_smooth
+            if seen.may_be_footage or seen.stored.linear or is_a_close_up:
+                return False
         from_middle, peak = np.abs(values - 0.5), values.max()
         is_empty = np.median(values) < max(peak / 20, 0.002)  # and not small values of some other kind
         return bool(from_middle.max() < 0.75 and np.mean(from_middle > 0.35) > 0.6 and (peak > 0.85 or is_empty))

@@ -62,10 +62,10 @@ class ArrayClip(Source):
             checksum = zlib.crc32(np.ascontiguousarray(Form.of(frame)[1]).data, checksum)
         return checksum
 
-    def like_these(self, frames: Iterable[Pixels], count: int, *, as_floats: bool = False, raw: bool = False) -> Any:
-        """`count` frames, in the kind of list, array or tensor that these came in. `raw` integers mean themselves."""
+    def like_these(self, frames: Iterable[Pixels], count: int, *, as_floats: bool = False) -> Any:
+        """`count` frames, in the kind of list, array or tensor that these came in."""
         form = self._form.of_floats() if as_floats else self._form
-        written = (form.written(frame, raw=raw) for frame in frames)
+        written = (form.written(frame, raw=self.info.bits == FULL_DEPTH) for frame in frames)
         if isinstance(self._frames, list):
             return list(written)
         result = None

@@ -95,7 +95,11 @@ def deflicker(  # type: ignore[misc]
             raise SteadyframeError(f"{asked} reads the clips twice, and a pipe can be read only once. Use files.")
         with memory_advice(f"Use fewer workers, or a smaller {option('height')}."):
             unfiltered = _from_clip(Pair.open(source, clip, fps, may_be_linear=kind == "light"), options)
-            job = _job(unfiltered, Smoothed(unfiltered, smooth, keys, keeps_source=cutout), options)
+            job = _job(
+                unfiltered,
+                Smoothed(unfiltered, smooth, keys, keeps_source=cutout or bool(unfiltered.processed.panels)),
+                options,
+            )
             if output is None:
                 return _in_memory(job, unfiltered, on_progress)
             rendered = render(job, on_progress)
@@ -124,7 +128,7 @@ def _from_clip(pair: Pair, options: RenderOptions) -> FromClip:
     if options.output is None:
         _check_frame_for_frame(pair)
     form, kind = Processed.probe(pair.processed, pair.source, "matte" if options.cutout else options.kind)
-    if options.height is None or options.height >= pair.info.height:
+    if options.height is None or options.height >= pair.info.height or form.panels:
         return FromClip(pair, form, kind, options.compare)
     panels, height = 1 + options.compare, int(options.height)
     width = scaled_width(panels * pair.info.width, pair.info.height, height) // panels
@@ -141,8 +145,10 @@ def _job(unfiltered: FromClip, steady: Smoothed, options: RenderOptions) -> Job:
 def _in_memory(job: Job, unfiltered: FromClip, on_progress: OnProgress) -> Any:
     clip, form = unfiltered.pair.processed, unfiltered.processed
     assert isinstance(clip, ArrayClip)
-    frames = (form.with_its_channels(frame.output) for frame in render_in_memory(job, on_progress))
-    return clip.like_these(frames, len(job.span.frames), raw=unfiltered.kind.counts_in_codes)
+    frames = (
+        form.written(one.source, one.output, unfiltered.kind).pixels for one in render_in_memory(job, on_progress)
+    )
+    return clip.like_these(frames, len(job.span.frames))
 
 
 def _check_frame_for_frame(pair: Pair) -> None:

@@ -13,14 +13,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from steadyframe.errors import SteadyframeError, option, require, warn
+from steadyframe.image.pixels import as_rgb
 from steadyframe.media.arrays import ArrayClip
 from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Source, Time, clock, seconds_in
 from steadyframe.media.colour import Colour
 from steadyframe.media.images.folder import FrameFolder
 from steadyframe.media.inputs import check_clip, open_clip
+from steadyframe.media.sampling import PROBED_FRAMES, sample_frames
 from steadyframe.media.tracks.excerpt import Excerpt
 from steadyframe.media.video.reader import VideoFile
 from steadyframe.render.alignment import Retimed, aligned, is_same_clip
+from steadyframe.render.depth_layouts import Panels
 
 Item = TypeVar("Item")
 
@@ -51,14 +54,14 @@ class Pair:
 
     @classmethod
     def open(cls, source: Any, processed: Any, fps: float | None, *, may_be_linear: bool = False) -> "Pair":
-        """Each is a path, frames in memory or None. A source that shows just what `processed` does counts as none."""
+        """Each is a path, frames in memory or None. A source that `processed` itself shows counts as none."""
         one = None if source is None else _opened(source, fps, may_be_linear=may_be_linear)
         if processed is None:
             assert one is not None
             return cls(one, None, one, one.info)
         other = _opened(processed, fps, holds_outputs=True)
-        if one is None or is_same_clip(one, other):
-            clock = _with_sound(one or other, other)
+        if one is None or is_same_clip(one, other) or _holds_its_source(other, one):
+            clock = _with_sound(one, other) if one and one.length == other.length else other
             return cls(None, other, clock, _timed(other.info, clock.info))
         aspect, colour = _pixel_aspect(one, other), other.info.colour
         if isinstance(other, FrameFolder | ArrayClip) and colour == Colour():  # they have no tags of their own
@@ -212,6 +215,14 @@ def _opened(clip: Any, fps: float | None, **as_arrays: bool) -> Source:
     if is_path(clip):
         return open_clip(Path(clip), fps if Path(clip).is_dir() else None)
     return ArrayClip(clip, fps, **as_arrays)
+
+
+def _holds_its_source(processed: Source, source: Source) -> bool:
+    stretch = processed.info.width * source.info.height / (processed.info.height * source.info.width)
+    if 0.55 < stretch < 1.9:
+        return False
+    frames = [as_rgb(frame) for frame in sample_frames(processed, PROBED_FRAMES)]
+    return frames[0].shape[2] == 3 and Panels.of(frames) is not None
 
 
 def _timed(info: ClipInfo, clock: ClipInfo) -> ClipInfo:

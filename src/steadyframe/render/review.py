@@ -18,7 +18,6 @@ from steadyframe.media.inputs import open_clip
 from steadyframe.metrics.warping import drift
 from steadyframe.progress import OnProgress, Progress
 from steadyframe.render.job import Job
-from steadyframe.render.processed import Processed
 from steadyframe.render.stages import FromClip
 from steadyframe.report.page import write_report
 from steadyframe.report.preview import flattened, make_preview
@@ -35,7 +34,8 @@ def review(job: Job, unfiltered: FromClip, path: Path, on_progress: OnProgress) 
     pair, kind = unfiltered.pair, unfiltered.kind
     skipped = max(0, (len(job.span.frames) - _MOST_FRAMES) // 2)
     shown = job.span.frames[skipped : skipped + _MOST_FRAMES]
-    clips: dict[str, list[Pixels]] = {name: [] for name in ["Source"] * bool(pair.source) + ["Before", "After"]}
+    has_source = bool(pair.source or unfiltered.processed.panels)
+    clips: dict[str, list[Pixels]] = {name: [] for name in ["Source"] * has_source + ["Before", "After"]}
     with closing(unfiltered.frames(shown)) as frames:
         for done, (frame, after) in enumerate(zip(frames, _results(job, unfiltered, skipped), strict=False)):
             on_progress(Progress.of_frames("Reporting", done, len(shown)))
@@ -46,7 +46,7 @@ def review(job: Job, unfiltered: FromClip, path: Path, on_progress: OnProgress) 
             for clip, picture in zip(clips.values(), pictures, strict=True):
                 clip.append(resized(as_rgb(picture), size))
 
-    followed = clips["Source"] if pair.source else [Scene.without_source(frame).guide for frame in clips["Before"]]
+    followed = clips["Source"] if has_source else [Scene.without_source(frame).guide for frame in clips["Before"]]
     drifts = drift([guide_of(frame, _MEASURED_PIXELS) for frame in followed], list(clips.values()), _GAPS)
     panels = zip(followed, zip(*clips.values(), strict=True), strict=True)
     where = f"frames {shown[0]} to {shown[-1]}"
@@ -61,14 +61,13 @@ def _results(job: Job, unfiltered: FromClip, skipped: int) -> Iterator[Pixels]:
     path, kind = job.options.path, unfiltered.kind
     files = [path / job.file_of(index) for index in job.span.frames] if job.options.to_folder else []
     output: Clip = FrameFolder(path, files) if files else open_clip(path)
-    holds_values = bool(files) and not job.options.cutout  # which are not yet a picture to look at
+    # A folder, and a video in the processed clip's own form, hold outputs. Any other video shows them.
+    form = replace(unfiltered.processed, info=output.info)
+    holds_outputs = (bool(files) or bool(form.panels or form.colour_map)) and not job.options.cutout
     with closing(output.frames(skipped)) as frames:
         for frame in map(_right_half, frames) if job.options.compare else frames:
-            if holds_values:
-                form = Processed(output.info, frame.pixels.shape[2], unfiltered.processed.is_grey)
-                yield flattened(kind.shown(form.read(frame, kind)))
-            else:
-                yield flattened(Layers(frame.pixels, frame.alpha))
+            shown = kind.shown(form.read(form.split(None, frame)[1], kind)) if holds_outputs else None
+            yield flattened(shown or Layers(frame.pixels, frame.alpha))
 
 
 def _right_half(frame: ClipFrame) -> ClipFrame:

@@ -172,7 +172,8 @@ class FromClip:
 
     def frames(self, span: range) -> Generator[RenderFrame, None, None]:
         with closing(self.pair.frames(span)) as inputs:
-            for index, source, frame in inputs:
+            for index, given, whole in inputs:
+                source, frame = self.processed.split(given, whole)
                 output = self.processed.read(frame, self.kind)
                 if misfit := self.processed.misfit(frame, self.kind) or self.kind.misfit(output):
                     raise SteadyframeError(

@@ -67,8 +67,8 @@ class AsProcessed(View):
     to_folder: bool
 
     def info(self, kind: Kind) -> ClipInfo:
-        if self.is_shown_anew(kind):
-            return AsKind(self.timed, self.to_folder).info(kind)
+        if self.is_shown_anew(kind) or self.processed.in_memory:
+            return AsKind(self.timed, self.to_folder).info(kind if self.is_shown_anew(kind) else Picture())
         colour = self.timed.colour
         if colour.is_wide and not kind.has_look:  # a map of HDR footage holds plain values
             colour = Colour(full_range=colour.full_range)
@@ -77,13 +77,17 @@ class AsProcessed(View):
         )
 
     def __call__(self, frame: RenderFrame, kind: Kind) -> Layers:
-        if not self.processed.is_indexed(kind) and (kind.has_look or self.is_shown_anew(kind)):
+        if not (self.processed.is_indexed(kind) or self.processed.panels) and (
+            kind.has_look or self.is_shown_anew(kind)
+        ):
             return AsKind(self.timed, self.to_folder)(frame, kind)
-        layers = self.processed.written(frame.output, kind)
+        layers = self.processed.written(frame.source, frame.output, kind)
         return layers if layers.labels is not None else layers._replace(alpha=frame.alpha)
 
     def is_shown_anew(self, kind: Kind) -> bool:
         """Floats and bare labels cannot go into a video as they are, and arrays have no form of file to keep."""
+        if self.processed.panels or self.processed.colour_map:
+            return False
         return self.processed.in_memory or (not self.to_folder and (self.timed.linear or bool(kind.palette)))
 
 
