@@ -173,8 +173,8 @@ def test_depth_keeps_the_scale_that_the_first_run_found(tmp_path):
     source, model = write_frames(tmp_path / "in", FRAMES[:12]), Depth()
     stopped(model, source, tmp_path / "out.mp4", 9)
     record = json.loads((path := tmp_path / "out.mp4.partial/render.json").read_text())
-    path.write_text(json.dumps(record | {"kind": {"low": 0, "high": 1000}}))
-    assert "from 0 (black) to 1e+03 (white)" in sf.run(model, source, tmp_path / "out.mp4").finding
+    path.write_text(json.dumps(record | {"kind": {"low": -100, "high": 1000}}))
+    assert "from -100 (black) to 1000 (white)" in sf.run(model, source, tmp_path / "out.mp4").finding
 
 
 def test_a_render_goes_on_as_the_kind_that_its_first_run_found(tmp_path):

@@ -43,6 +43,10 @@ Codec = Annotated[
 ]
 Quality = Annotated[int | None, Option(help="Constant rate factor, 0 (best) to 51. By default 15 to 18, by codec.")]
 Cutout = Annotated[bool, Option("--cutout", help="Write the source, with the matte as its alpha.")]
+DepthRange = Annotated[
+    str | None,
+    Option(metavar="LOW..HIGH", help="The depths that a video shows as black and white. By default, the clip's own."),
+]
 Start = Annotated[str | None, Option(metavar="TIME", help="Begin here, in seconds or HH:MM:SS.")]
 End = Annotated[str | None, Option(metavar="TIME", help="Stop here, in seconds or HH:MM:SS.")]
 Height = Annotated[int | None, Option(metavar="N", help="Scale the output to this height.")]

@@ -72,7 +72,7 @@ class Depth(Kind):
 
     low: float = 0.0
     high: float = 1.0
-    """The clip's one scale."""
+    """The scale of the probed frames."""
 
     @classmethod
     def suits(cls, seen: Evidence) -> bool:
@@ -96,8 +96,17 @@ class Depth(Kind):
         headroom = _HEADROOM * (high - low or abs(high) or 1)
         return cls(low - headroom, high + headroom)
 
-    def __str__(self) -> str:
-        return f"{self.description}, which a video shows from {self.low:.3g} (black) to {self.high:.3g} (white)"
+    def widened(self, output: Pixels, margin: float = _HEADROOM / 4) -> Self:
+        """With room for this output, if it comes within `margin` of an end. A frame of one value may be all sky."""
+        readings = output[::3, ::3][has_reading(output)[::3, ::3, 0]]
+        if not readings.size or not np.ptp(readings):
+            return self
+        low, high = np.quantile(readings, [0.001, 0.999]).tolist()
+        span = max(high, self.high) - min(low, self.low)
+        return type(self)(
+            self.low if low >= self.low + margin * (self.high - self.low) else low - _HEADROOM * span,
+            self.high if high <= self.high - margin * (self.high - self.low) else high + _HEADROOM * span,
+        )
 
     @property
     def raw(self) -> bool:

@@ -22,7 +22,7 @@ _PARTS = 16
 _LEAST_PARTS_IN_USE = 7
 _EDGE_PIXELS = 96 * 54
 _LEAST_SHARED_EDGES = 0.1
-_SEAM_IN_STEPS = 4
+_SEAM_IN_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class ColourMap:
         table, codes = _places(self.name), to_integers(pixels, 8).astype(np.int32)
         keys = codes[..., 0] << 16 | codes[..., 1] << 8 | codes[..., 2]
         for new in np.array_split(unknown := np.unique(keys[table[keys] < 0]), len(unknown) // 50_000 + 1):
-            colours = np.stack([new >> 16, new >> 8 & 255, new & 255], 1).astype(np.float32) / 255
+            colours = np.divide(np.stack([new >> 16, new >> 8 & 255, new & 255], 1), 255, dtype=np.float32)
             table[new] = _nearest(colours, _colours(self.name))[0]
         return np.divide(table[keys][..., None], 255, dtype=np.float32)
 

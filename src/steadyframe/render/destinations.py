@@ -35,8 +35,12 @@ class Destination(Protocol):
     def publish(self, work: WorkFolder, frames: range) -> bool:
         """Move the result into place. Says whether all of it is there."""
 
+    def findings(self, work: WorkFolder) -> list[str]:
+        """Sentences that the user needs in order to read the result."""
+        return []
 
-def destination_for(job: Job, work: WorkFolder) -> Destination:
+
+def destination_for(job: Job, work: WorkFolder, video: "type[ToVideo]") -> Destination:
     """A render that began in a work folder of version 1 is finished as it was begun, so that its frames match."""
     options, info = job.options, job.info
     begun = next((segment.path for segment in work.segments() if segment.is_sampled), None)
@@ -45,7 +49,7 @@ def destination_for(job: Job, work: WorkFolder) -> Destination:
             info = replace(info, files=(), pixel_aspect=Fraction(1), colour=Colour(icc_profile=info.colour.icc_profile))
         return ToFolder(job, info)
     codec = codec_of(begun) if begun else options.codec
-    return ToVideo(job, choose_encoding(options.path, info, codec, options.quality), keeps_overshoot=not begun)
+    return video(job, choose_encoding(options.path, info, codec, options.quality), keeps_overshoot=not begun)
 
 
 def unlike_version_1(job: Job) -> str:
@@ -109,10 +113,12 @@ class ToVideo(Destination):
         if info.passes:
             warn_of_passes(info)
         black = ClipFrame(np.zeros((info.height, info.width, 3), np.float32))
-        segment = self.write_segment(drafts / "trial", span.frames.start, [black])
-        self._join(drafts / "trial", [(segment, 1)])
+        self._join(drafts / "trial", [(self.encoded(drafts / "trial", [black]), 1)])
 
     def write_segment(self, draft: Path, first: int, frames: Iterable[ClipFrame]) -> Path:
+        return self.encoded(draft, frames)
+
+    def encoded(self, draft: Path, frames: Iterable[ClipFrame]) -> Path:
         frames = frames if self.keeps_overshoot else (replace(frame, overshoot=None) for frame in frames)
         with encoding_errors(self.job.options.path):
             write_segment(draft := draft.with_suffix(".mkv"), frames, self.job.info, self.encoding)
@@ -121,9 +127,13 @@ class ToVideo(Destination):
 
     def join(self, work: WorkFolder, drafts: Path) -> None:
         work.joined.unlink(missing_ok=True)
-        self._join(draft := drafts / "joined", [(one.path, len(one.frames)) for one in work.segments()])
+        self._join(draft := drafts / "joined", self.parts(work, drafts))
         flush_to_disk(draft)
         draft.replace(work.joined)
+
+    def parts(self, work: WorkFolder, drafts: Path) -> list[tuple[Path, int]]:
+        """The files to join, with their numbers of frames."""
+        return [(one.path, len(one.frames)) for one in work.segments()]
 
     def publish(self, work: WorkFolder, frames: range) -> bool:
         if work.joined.exists():

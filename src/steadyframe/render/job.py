@@ -1,18 +1,20 @@
 """One render: the options that `run` and `deflicker` share, and the outputs, view and span that make its frames."""
 
+import math
 import os
 import zlib
 from collections import Counter
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from steadyframe.cluster import Cluster
 from steadyframe.errors import SteadyframeError, option, require
+from steadyframe.kinds.depth import Depth
 from steadyframe.kinds.detect import check_kind
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.clip import PIPE, ClipFrame, ClipInfo, Time, clock, seconds_in
+from steadyframe.media.clip import FULL_DEPTH, PIPE, ClipFrame, ClipInfo, Time, clock, seconds_in
 from steadyframe.media.images.folder import frame_suffix
 from steadyframe.media.video.codecs import CONTAINERS, check_encoding
 from steadyframe.progress import OnProgress
@@ -32,6 +34,7 @@ class RenderOptions:
     kind: str | None = None
     cutout: bool = False
     compare: bool = False
+    depth_range: str | tuple[float, float] | None = None
     start: Time | None = None
     end: Time | None = None
     height: int | None = None
@@ -57,6 +60,18 @@ class RenderOptions:
             return False
         return not self.path.suffix or self.path.is_dir() or os.fspath(self.output).endswith(("/", os.sep))
 
+    @property
+    def given_scale(self) -> Depth | None:
+        """From "LOW..HIGH", or from the two numbers. The first is shown as black, even if it is the larger."""
+        if (given := self.depth_range) is None:
+            return None
+        try:
+            low, high = map(float, given.split("..") if isinstance(given, str) else given)
+        except (TypeError, ValueError):
+            low = high = 0
+        require(low != high and math.isfinite(high - low), "depth_range", given, "two numbers, such as 0.5..20")
+        return Depth(low, high)
+
     def check_values(self) -> None:
         """Refuse what is wrong whatever the clips are."""
         check_kind(self.kind)
@@ -64,12 +79,14 @@ class RenderOptions:
         if self.end is not None:
             require(seconds_in(self.end, "end") > start_s, "end", self.end, f"later than {clock(start_s)}")
         if self.output is None:
-            for name in ("cutout", "compare", "height", "codec", "quality", "workers", "scheduler"):
+            for name in ("cutout", "compare", "depth_range", "height", "codec", "quality", "workers", "scheduler"):
                 value = getattr(self, name)
                 require(value is None or value is False, name, value, "left out with no output to write")
             return
         require(self.height is None or 2 <= self.height <= _MOST_HEIGHT, "height", self.height, "from 2 to 16384")
         check_encoding(self.path, self.codec, self.quality, to_folder=self.to_folder)
+        is_for_a_folder = self.given_scale and self.to_folder
+        require(not is_for_a_folder, "depth_range", self.depth_range, "left out for a folder, which holds the values")
         if self.cutout:
             self._check_cutout()
         Cluster(self.workers, self.scheduler)
@@ -97,7 +114,9 @@ class RenderOptions:
         """Those that decide the frames."""
         start, end = (None if time is None else float(seconds_in(time, "time")) for time in (self.start, self.end))
         names = ("cutout", "compare", "height", "codec", "quality")
-        return {"start": start, "end": end} | {name: getattr(self, name) for name in names}
+        return {"start": start, "end": end, "depth_range": self.given_scale and astuple(self.given_scale)} | {
+            name: getattr(self, name) for name in names
+        }
 
     def _check_cutout(self) -> None:
         """With its alpha dropped, a cutout would be the source again."""
@@ -137,12 +156,24 @@ class Job:
         view = SideBySide(view) if options.compare else view
         view = view if options.height is None else Scaled(view, int(options.height))
         span = outputs.pair.span(options.start, options.end)
-        return cls(command, outputs, view, span, options, [file.absolute() for file in model_files], gpus)
+        job = cls(command, outputs, view, span, options, [file.absolute() for file in model_files], gpus)
+        if options.depth_range and not job.depth_scale:
+            why = "is in grey or colours already" if isinstance(outputs.kind, Depth) else f"is {outputs.kind}"
+            raise SteadyframeError(f"{option('depth_range')} shows depth as grey, but the output {why}. Leave it out.")
+        return job
 
     @property
     def info(self) -> ClipInfo:
         """Of the output."""
         return self.view.info(self.outputs.kind)
+
+    @property
+    def depth_scale(self) -> Depth | None:
+        """Where the frames are values that a video has yet to show as grey: the scale to begin with."""
+        kind = self.outputs.kind
+        if not isinstance(kind, Depth) or self.options.to_folder or self.info.bits != FULL_DEPTH:
+            return None
+        return self.options.given_scale or kind
 
     def prepared(self, kind: Kind, on_progress: OnProgress) -> "Job":
         return replace(self, outputs=self.outputs.prepared(kind, on_progress))

@@ -12,7 +12,8 @@ from steadyframe.errors import SteadyframeError, option, warn
 from steadyframe.media.clip import PIPE, ClipFrame, check_size
 from steadyframe.media.video.y4m import write_pipe
 from steadyframe.progress import OnProgress, Progress
-from steadyframe.render.destinations import destination_for
+from steadyframe.render.depth_video import ToDepthVideo, in_words, on_fixed_scale
+from steadyframe.render.destinations import ToVideo, destination_for
 from steadyframe.render.job import Job
 from steadyframe.render.pair import prefetched
 from steadyframe.render.segments import AnotherRender, SegmentWriter, begin_or_resume, check_piped_segments
@@ -49,13 +50,13 @@ class _Outcome(NamedTuple):
     """As it was prepared."""
     frames: int
     resumed: int
-    remarks: Counter[str]
+    findings: list[str]
 
 
 def render(job: Job, on_progress: OnProgress) -> Rendered:
     began, path = time.perf_counter(), job.options.path
     check_size(path, job.info.width, job.info.height)
-    job, frames, resumed, remarks = (_to_pipe if path == PIPE else _in_segments)(job, on_progress)
+    job, frames, resumed, findings = (_to_pipe if path == PIPE else _in_segments)(job, on_progress)
     return Rendered(
         path=str(path),
         frames=frames,
@@ -64,7 +65,7 @@ def render(job: Job, on_progress: OnProgress) -> Rendered:
         height=job.info.height,
         seconds=time.perf_counter() - began,
         kind=job.outputs.kind.name,
-        finding=" ".join([f"The output is {job.outputs.kind}.", *job.outputs.findings(remarks)]),
+        finding=" ".join([f"The output is {job.outputs.kind}.", *findings]),
     )
 
 
@@ -93,8 +94,11 @@ def _to_pipe(job: Job, on_progress: OnProgress) -> _Outcome:
     if (clock := job.outputs.pair.clock).info.has_audio:
         warn(f"Y4M cannot hold the sound of {clock.info.path.name}. Give that file to the next program too.")
     with prefetched(job.frames(job.span.frames, remarks := Counter[str]())) as frames:
+        if scale := job.depth_scale:
+            frames = on_fixed_scale(frames, scale, was_given=bool(job.options.depth_range))
         write_pipe(reported(frames), job.info)
-    return _Outcome(job, _at_least_one(next(counter) - 1, job), 0, remarks)
+    findings = [in_words(scale)] if scale else []
+    return _Outcome(job, _at_least_one(next(counter) - 1, job), 0, findings + job.outputs.findings(remarks))
 
 
 def _in_segments(job: Job, on_progress: OnProgress) -> _Outcome:
@@ -104,7 +108,7 @@ def _in_segments(job: Job, on_progress: OnProgress) -> _Outcome:
         resumed, remarks = record.get("finished") or work.done(), Counter[str]()
         with _saying_what_is_kept(work):
             job = job.prepared(kind, on_progress)
-            destination = destination_for(job, work)
+            destination = destination_for(job, work, ToDepthVideo if job.depth_scale else ToVideo)
             if "finished" not in record:
                 with write_errors(path):
                     destination.try_out(drafts)
@@ -116,12 +120,13 @@ def _in_segments(job: Job, on_progress: OnProgress) -> _Outcome:
                 work.write(record)
             else:
                 check_piped_segments(work, job)
+            findings = destination.findings(work) + job.outputs.findings(remarks)
             with write_errors(path):
                 is_whole = destination.publish(work, job.span.frames[: record["finished"]])
                 work.clear()
         if not is_whole:
             raise SteadyframeError(f"{path} was deleted, or some of it, before it was whole. Render it again.")
-    return _Outcome(job, record["finished"], resumed, remarks)
+    return _Outcome(job, record["finished"], resumed, findings)
 
 
 def _write_missing(writer: SegmentWriter, on_done: Callable[[int], None]) -> Counter[str]:

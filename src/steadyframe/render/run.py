@@ -36,6 +36,7 @@ def run(
     every: int = 1,
     cutout: bool = False,
     tile: int | None = None,
+    depth_range: str | tuple[float, float] | None = None,
     start: Time | None = None,
     end: Time | None = None,
     height: int | None = None,
@@ -58,6 +59,7 @@ def run(
     With `every`, the model sees one frame in so many, and more where the motion cannot be followed. The model
     `compare` is shown, unfiltered, on the left. `cutout` writes the source with a matte as its alpha. `tile` bounds
     the memory that a large frame needs. `start` and `end` are seconds or "HH:MM:SS". `height` scales the output.
+    `depth_range` fixes the values that a video shows as black and white.
     `workers` or `scheduler` shares the work over Dask.
     """
     options = RenderOptions(
@@ -65,6 +67,7 @@ def run(
         kind=kind,
         cutout=cutout,
         compare=compare is not None,
+        depth_range=depth_range,
         start=start,
         end=end,
         height=height,

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from steadyframe.image.pixels import Pixels, as_rgb, in_fours, resized
+from steadyframe.kinds.depth import Depth
 from steadyframe.kinds.kind import Kind, Layers
 from steadyframe.kinds.light import Light
 from steadyframe.kinds.picture import Picture
@@ -172,7 +173,7 @@ def scaled_width(width: int, height: int, new_height: int) -> int:
 
 
 def _layers(kind: Kind, output: Pixels, clip: ClipInfo, to_folder: bool) -> Layers:
-    if to_folder:
+    if to_folder or isinstance(kind, Depth):  # whose scale the video itself finds
         return kind.stored(output)
     return kind.shown(in_bt709(output, clip.colour) if kind.has_look and kind.linear else output)
 

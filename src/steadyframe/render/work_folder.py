@@ -6,7 +6,7 @@ Format "steadyframe render", version 2. For `out.mp4` it is `out.mp4.partial`, a
                                     `sample`, a few of the model's outputs; and `finished`, the number of frames, once
                                     only moving them is left
     000000-000249.all1a2b3c4d.mkv   a finished segment: its first and last frame, and the checksum of all that was read
-                                    for them. For a folder of frames it is a folder, with no suffix
+                                    for them. For a folder of frames or a video of depth it is a folder
     joined                          the whole video, on its way out
     draft-*/                        what one run is still writing
     lock                            held by that run
