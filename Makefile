@@ -45,5 +45,5 @@ test-oldest:
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(BIN)/pip install --quiet --editable '.[cluster,onnx]' --group dev
+	$(BIN)/pip install --quiet --editable '.[cluster,onnx,transformers]' --group dev
 	touch $@

@@ -14,8 +14,8 @@ from steadyframe.demo.network import WEIGHTS, Glass
 from steadyframe.experiments.datasets import at_short_side, random_crop
 from steadyframe.image.tensors import blur, chroma, to_batch
 from steadyframe.losses.style import StyleLoss
+from steadyframe.models.hub import resnet18_weights
 from steadyframe.models.model import luma
-from steadyframe.models.pretrained import resnet18_weights
 
 STEPS, BATCH, SIDE_PX, PANE_PX = 1200, 4, 96, 13
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from steadyframe import SteadyframeError
-from steadyframe.models.pretrained import resnet18_weights
+from steadyframe.models.hub import resnet18_weights
 from tests import networks
 from tests.footage import panning, photo, write_frames, write_image
 

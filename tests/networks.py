@@ -76,3 +76,12 @@ class Recording(Aliasing):
     def forward(self, x):
         lift = torch.linspace(0, 0.05, 3, device=x.device)[:, None, None]
         return super().forward(x.to(torch.float32)) * self.tint.to(x.device) + lift
+
+
+class Lambda(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)

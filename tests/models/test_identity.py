@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 from torch import nn
 
 import steadyframe as sf
-from steadyframe.models.identity import fingerprint_code, fingerprint_the_rest, fingerprint_weights
+from steadyframe.models.identity import CODE, fingerprint_code, fingerprint_the_rest, fingerprint_weights
 from steadyframe.models.load import copy_of
 
 HELPERS = """
@@ -227,3 +227,11 @@ def test_what_a_function_notes_as_it_runs_is_not_a_setting():
         change()
         found.append(fingerprint_code(function))
     assert found[0] == found[1] != found[2] != found[3]
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="each Python compiles differently")
+def test_a_stored_name_keeps_its_meaning():
+    """If this fails, stopped jobs would be refused. Raise the number in `identity.CODE`, and then renew this."""
+    exec(HELPERS, names := {"__name__": "notebook"})
+    found = fingerprint_code([names["soften"], nn.Identity()])
+    assert (CODE, found[:12]) == ("code by method 2 in Python 3.11", "946f5adaae75")

@@ -5,19 +5,11 @@ import torch
 from torch import nn
 
 import steadyframe as sf
-from steadyframe.models.tiling import Tiled
+from steadyframe.models.tiling import Tiling
 from tests import networks
+from tests.networks import Lambda
 
 CPU = torch.device("cpu")
-
-
-class Lambda(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 SHAPES = {
@@ -55,6 +47,26 @@ def test_conventions_are_undone():
     torch.testing.assert_close(model(image), image * torch.tensor([1, 1, 0])[:, None, None])
 
 
+@pytest.mark.parametrize(
+    ("options", "mean", "deviation"),
+    [
+        ({"normalize": "imagenet"}, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+        ({"normalize": "0.5/0.25"}, [0.5] * 3, [0.25] * 3),
+        ({"normalize": ([0.1, 0.2, 0.3], [0.4, 0.5, 0.6]), "bgr": True}, [0.1, 0.2, 0.3], [0.4, 0.5, 0.6]),
+        ({"normalize": "51,102,153/255,255,255", "range": "0..255", "output_range": "0..1"}, [0.2, 0.4, 0.6], [1] * 3),
+    ],
+)
+def test_the_input_is_normalized_in_the_order_red_green_blue(options, mean, deviation):
+    image, (mean, deviation) = torch.rand(1, 3, 16, 16), torch.tensor([mean, deviation])[..., None, None]
+    torch.testing.assert_close(sf.load(nn.Identity(), **options)(image), (image - mean) / deviation)
+
+
+@pytest.mark.parametrize("normalize", ["coco", "0.5", "0.5/0", "1,2,3/4,5", "nan/1"])
+def test_a_normalization_that_cannot_be_read_is_refused(normalize):
+    with pytest.raises(sf.SteadyframeError, match="imagenet, or means"):
+        sf.load(nn.Identity(), normalize=normalize)
+
+
 def test_several_outputs_need_a_choice():
     network, image = Lambda(lambda x: (x[:, :1], x / 2)), torch.rand(1, 3, 16, 16)
     with pytest.raises(sf.SteadyframeError, match=r"output, from: 0 with shape \(1, 1, 64, 64\), 1 with"):
@@ -67,14 +79,18 @@ def test_a_classifier_is_refused():
         sf.load(nn.AdaptiveAvgPool2d(1))
 
 
+def tiling(model, tile):
+    return Tiling.asked_for(tile, model, model.geometry, CPU)
+
+
 @pytest.mark.parametrize("kind", SHAPES)
 def test_tiles_leave_no_seams(kind):
     model, image = sf.load(SHAPES[kind][0]()), torch.rand(1, 3, 101, 150)
     with torch.no_grad():
-        torch.testing.assert_close(Tiled(model, 32, CPU)(image), model(image), atol=1e-4, rtol=0)
+        torch.testing.assert_close(model(image, tiling=tiling(model, 32)), model(image), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("network", [nn.InstanceNorm2d(3), Lambda(lambda x: x + x.mean((2, 3), keepdim=True))])
 def test_tiling_a_model_that_sees_the_whole_image_is_warned_of(network):
     with pytest.warns(sf.SteadyframeWarning, match="whole image"):
-        Tiled(sf.load(network), 64, CPU)
+        tiling(sf.load(network), 64)

@@ -18,6 +18,7 @@ def measure(
     output_range: options.OutputRange = None,
     bgr: options.Bgr = False,
     output: options.OutputKey = None,
+    normalize: options.Normalize = None,
     kind: options.Kind = None,
     device: options.Device = None,
     force: options.Force = False,
@@ -25,19 +26,19 @@ def measure(
 ) -> None:
     """Say how much a model flickers, alone or against its old self."""
     with terminal.working(terminal.on(device)) as on_progress:
-        from steadyframe.metrics.measure import check_options
+        from steadyframe.metrics.measurement import check_options
         from steadyframe.models.spec import ModelSpec
 
-        given = ModelSpec(model, weights, range_, output_range, bgr, output)
+        given = ModelSpec(model, weights, range_, output_range, bgr, output, normalize)
         check_options(kind=kind, frames=frames, report=report, force=force)
         options.check_places(device, *sources, reference)
         from steadyframe.metrics.measure import measure
 
         result = measure(
-            given.load(),
+            given.load(on_progress),
             sources,
             kind=kind,
-            baseline=given.with_file(baseline).load() if baseline else None,
+            baseline=given.with_file(baseline).load(on_progress) if baseline else None,
             reference=reference,
             frames=frames,
             report=report,

@@ -8,7 +8,8 @@ from typer import Argument, Option
 ModelName = Annotated[
     str,
     Argument(
-        metavar="MODEL", help="file.py:factory, package.module:factory, or a .pt2, TorchScript, ONNX or spandrel file."
+        metavar="MODEL",
+        help="A model's file or folder, hf:ORG/NAME, or code as file.py:name: a factory, or a function of one image.",
     ),
 ]
 Weights = Annotated[Path | None, Option(help="The weights for a factory's network.")]
@@ -19,6 +20,9 @@ OutputRange = Annotated[
 Bgr = Annotated[bool, Option("--bgr", help="It takes and gives blue first.")]
 OutputKey = Annotated[
     str | None, Option("--output", metavar="KEY", help="Its image's key or index in a dict or tuple.")
+]
+Normalize = Annotated[
+    str | None, Option(metavar="MEAN/STD", help="Normalize its input: imagenet, or as in 0.5,0.5,0.5/0.2,0.2,0.2.")
 ]
 
 Kind = Annotated[

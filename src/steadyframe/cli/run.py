@@ -34,6 +34,7 @@ def run(
     output_range: options.OutputRange = None,
     bgr: options.Bgr = False,
     output: options.OutputKey = None,
+    normalize: options.Normalize = None,
     kind: options.Kind = None,
     device: options.Device = None,
     workers: options.Workers = None,
@@ -46,7 +47,7 @@ def run(
         from steadyframe.models.spec import ModelSpec
         from steadyframe.render.run import run
 
-        given = ModelSpec(model, weights, range_, output_range, bgr, output)
+        given = ModelSpec(model, weights, range_, output_range, bgr, output, normalize)
         result = run(
             given,
             sources if len(sources) > 1 else sources[0],

@@ -44,6 +44,7 @@ def stabilize(
     output_range: options.OutputRange = None,
     bgr: options.Bgr = False,
     output: options.OutputKey = None,
+    normalize: options.Normalize = None,
     kind: options.Kind = None,
     targets: options.Targets = None,
     degrade: options.Degrade = None,
@@ -96,13 +97,13 @@ def stabilize(
             devices=devices,
             seed=seed,
         )
-        given = ModelSpec(model, weights, range_, output_range, bgr, output)
+        given = ModelSpec(model, weights, range_, output_range, bgr, output, normalize)
         options.check_places(device, *images, targets, clip)
         from steadyframe.models.formats.factory import import_callable
         from steadyframe.training.stabilize import stabilize
 
         returned = stabilize(
-            given.load(),
+            given.load(on_progress),
             images,
             **vars(settings),
             targets=targets,

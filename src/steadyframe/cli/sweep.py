@@ -34,6 +34,7 @@ def sweep(
     output_range: options.OutputRange = None,
     bgr: options.Bgr = False,
     output: options.OutputKey = None,
+    normalize: options.Normalize = None,
     kind: options.Kind = None,
     targets: options.Targets = None,
     degrade: options.Degrade = None,
@@ -48,7 +49,7 @@ def sweep(
         from steadyframe.studies.sweep import sweep
 
         result = sweep(
-            ModelSpec(model, weights, range_, output_range, bgr, output),
+            ModelSpec(model, weights, range_, output_range, bgr, output, normalize),
             images,
             out,
             kind=kind,

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyframe.errors import SteadyframeError, option
+from steadyframe.errors import SteadyframeError, option, some
 from steadyframe.image.flow import pull
 from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, Sums, figure, ratio
@@ -58,6 +58,8 @@ class Classes(Kind):
     """The commonest label."""
     seen: tuple[int, ...] = ()
     """The labels in the probed frames."""
+    names: tuple[str, ...] = ()
+    """Of every label, if the model has them."""
 
     @classmethod
     def suits(cls, seen: Evidence) -> bool:
@@ -80,6 +82,10 @@ class Classes(Kind):
         labels, counts = np.unique(_indices(cls(seen.channels).judged(seen.values[None])), return_counts=True)
         logits = seen.channels > 1 and not seen.sums_to_one
         return cls(seen.channels, logits, int(labels[counts.argmax()]), tuple(labels.tolist()))
+
+    def __str__(self) -> str:
+        found = [self.background, *(label for label in self.seen if label != self.background)]
+        return f"{self.description}: {some(map(self._name, found), 8)}" if self.names else self.description
 
     @property
     def raw(self) -> bool:
@@ -176,7 +182,10 @@ class Classes(Kind):
 
     def legend(self, judged: Sequence[Pixels]) -> list[Swatch]:
         present = sorted({int(label) for labels in judged for label in np.unique(labels)})
-        return [Swatch(tuple((_colours()[label] / 255).tolist()), f"class {label}") for label in present]
+        return [Swatch(tuple((_colours()[label] / 255).tolist()), self._name(label)) for label in present]
+
+    def _name(self, label: int) -> str:
+        return self.names[label] if label < len(self.names) else f"class {label}"
 
 
 def _hold_labels(seen: Evidence) -> bool:

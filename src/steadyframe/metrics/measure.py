@@ -4,17 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import torch
-from torch import nn
 
-from steadyframe.errors import require
-from steadyframe.kinds.detect import check_kind
 from steadyframe.media.inputs import Sources, find_material
 from steadyframe.metrics import verdict
-from steadyframe.metrics.measurement import ClipFigures, Flicker, Measurement
+from steadyframe.metrics.measurement import ClipFigures, Flicker, Measurement, check_options
 from steadyframe.metrics.preview import preview_of
 from steadyframe.metrics.reference import open_reference
 from steadyframe.metrics.survey import DEFAULT_FRAMES, Survey, equivariance_errors, runners_for, survey
 from steadyframe.models.devices import choose_device
+from steadyframe.models.load import AnyModel, as_module
 from steadyframe.progress import OnProgress, Progress, ignore
 from steadyframe.report.html import check_report
 from steadyframe.report.page import write_report
@@ -22,11 +20,11 @@ from steadyframe.storage import PathLike
 
 
 def measure(
-    model: nn.Module,
+    model: AnyModel,
     sources: Sources,
     *,
     kind: str | None = None,
-    baseline: nn.Module | None = None,
+    baseline: AnyModel | None = None,
     reference: PathLike | None = None,
     frames: int = DEFAULT_FRAMES,
     report: PathLike | None = None,
@@ -43,7 +41,8 @@ def measure(
     check_options(kind=kind, frames=frames, report=report, force=force)
     place = choose_device(device)
     material = find_material(sources)
-    runners = runners_for([model] if baseline is None else [baseline, model], material, kind, place)
+    models = [as_module(one, on_progress) for one in (baseline, model) if one is not None]
+    runners = runners_for(models, material, kind, place, frames)
     truth = None if reference is None else open_reference(Path(reference), material.clips, runners[0].model.geometry)
 
     result = measurement_of(survey(runners, material, on_progress, frames=frames, reference=truth), on_progress)
@@ -70,8 +69,9 @@ def measurement_of(found: Survey, on_progress: OnProgress, *, equivariance: bool
 
     *baseline, model = map(flicker_of, range(len(runners)))
     has_a_cure = not (comparison or found.finds_nothing) and found.unsteadiness().flickers
+    ways_out = verdict.ways_out(trains=not runners[-1].model.info.why_untrainable)
     return Measurement(
-        verdict=f"{found.verdict()} {verdict.ways_out()}" if has_a_cure else found.verdict(),
+        verdict=f"{found.verdict()} {ways_out}" if has_a_cure else found.verdict(),
         kind=runners[0].kind.name,
         comparison=comparison,
         model=model,
@@ -93,10 +93,3 @@ def measurement_of(found: Survey, on_progress: OnProgress, *, equivariance: bool
 def _mean_of_known(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return sum(known) / len(known) if known else None
-
-
-def check_options(*, kind: str | None, frames: int, report: PathLike | None, force: bool) -> None:
-    require(2 <= frames <= 2000, "frames", frames, "from 2 to 2000")
-    check_kind(kind)
-    if report is not None:
-        check_report(Path(report), force=force)

@@ -1,9 +1,14 @@
 """What `measure` finds."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from steadyframe.errors import require
 from steadyframe.kinds.comparison import Comparison
+from steadyframe.kinds.detect import check_kind
+from steadyframe.report.html import check_report
 from steadyframe.report.tables import table
+from steadyframe.storage import PathLike
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,3 +82,11 @@ class Measurement:
 
 def _figure(value: float | None, spec: str) -> str:
     return "" if value is None else format(value, spec)
+
+
+def check_options(*, kind: str | None, frames: int, report: PathLike | None, force: bool) -> None:
+    """Of `measure`. This needs no torch, so the command can refuse a slip at once."""
+    require(2 <= frames <= 2000, "frames", frames, "from 2 to 2000")
+    check_kind(kind)
+    if report is not None:
+        check_report(Path(report), force=force)

@@ -21,7 +21,7 @@ def preview_of(runners: Sequence[Runner], material: Material, on_progress: OnPro
     first = runners[0]
 
     def found_in(frame: Pixels) -> float:
-        return first.kind.found(first.judged(shrunk(frame, STILL_PIXELS)))
+        return first.kind.found(first.judged(frame if first.model.real_frames_only else shrunk(frame, STILL_PIXELS)))
 
     if material.clips:
         clip = material.clips[0]

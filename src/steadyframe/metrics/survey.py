@@ -88,19 +88,33 @@ class Survey:
 
 
 def runners_for(
-    models: Sequence[nn.Module], material: Material, kind: str | None, device: torch.device
+    models: Sequence[nn.Module],
+    material: Material,
+    kind: str | None,
+    device: torch.device,
+    frames: int = DEFAULT_FRAMES,
 ) -> list[Runner]:
-    """All are judged as the first one is, since a later one may have been ruined past recognition."""
-    first, *others = (working_copy(model, device) for model in models)
+    """All are judged as the first one is, since a later one may have been ruined past recognition.
 
-    def frames() -> Iterable[Pixels]:
+    `frames` is the number that will be surveyed. A model for real frames only is probed on some of those.
+    """
+    first, *others = copies = [working_copy(model, device) for model in models]
+    real_frames_only = any(model.real_frames_only for model in copies)
+    if real_frames_only and not material.clips:
+        raise SteadyframeError("A function is shown only real frames, so it cannot be measured on stills. Give a clip.")
+
+    def probed() -> Iterable[Pixels]:
+        if real_frames_only:
+            return _some_surveyed(material.clips, frames)
         sample = material.sample(PROBED_FRAMES)
         return sample if material.clips else (shrunk(still, STILL_PIXELS) for still in sample)
 
-    runner = Runner.probe(first, frames, kind, linear=material.linear)
-    for other in others:
-        check_comparable(first, other)
-    return [runner, *(replace(runner, model=other) for other in others)]
+    runner = Runner.probe(first, probed, kind, linear=material.linear)
+    runners = [runner, *(replace(runner, model=other) for other in others)]
+    for other in runners[1:]:
+        other.fit(probed())
+        check_comparable(first, other.model)
+    return runners
 
 
 def survey(
@@ -129,6 +143,17 @@ def survey(
         result.on_stills.append(tally)
         tick()
     return result
+
+
+def _some_surveyed(clips: Sequence[Clip], frames: int) -> Iterator[Pixels]:
+    every = [
+        (clip, stretch.start + step)
+        for clip in clips
+        for stretch in stretches(clip, frames, _STRETCH_FRAMES)
+        for step in range(0, stretch.length, _STRETCH_FRAMES)
+    ]
+    for clip, index in spread(every, PROBED_FRAMES):
+        yield from (frame.pixels for frame in frames_of(clip, Stretch(index, 1)))
 
 
 def _on_clip(
@@ -170,6 +195,8 @@ def _unless_blank(clip: Clip, stretch: Stretch) -> Iterator[Pixels | None]:
 
 
 def equivariance_errors(runner: Runner, stills: Iterable[Pixels]) -> dict[str, float]:
+    if runner.model.real_frames_only:
+        return {}
     errors, random = {name: WarpingError(runner.kind) for name in NUDGES}, np.random.default_rng(0)
     for still in stills:
         output = runner.judged(still)

@@ -69,8 +69,9 @@ def on_flicker(kind: Kind, found: Unsteadiness) -> str:
     return f"{finding} {kind.flicker_in_words(found.flicker)}"
 
 
-def ways_out() -> str:
-    return f"Train that out with stabilize, or filter it out with run and {option('smooth', 0.8)}."
+def ways_out(*, trains: bool) -> str:
+    first = "Train that out with stabilize, or filter it" if trains else "Filter that"
+    return f"{first} out with run and {option('smooth', 0.8)}."
 
 
 def on_comparison(comparison: Comparison) -> str:

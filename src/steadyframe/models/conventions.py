@@ -8,7 +8,7 @@ from torch import Tensor
 
 from steadyframe.errors import SteadyframeError, option, require
 from steadyframe.kinds.evidence import RANGES
-from steadyframe.models.spec import check_ranges
+from steadyframe.models.spec import check_ranges, mean_and_deviation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,17 +17,25 @@ class Conventions:
     output_range: str | None = None
     bgr: bool = False
     output: str | int | None = None
+    normalize: str | None = None
+    """As the command line has it. Stopped jobs store these fields, so any new one must be None by default."""
 
     def __post_init__(self) -> None:
         check_ranges(self.range, self.output_range)
+        mean_and_deviation(self.normalize, self.range)
 
     def to_network(self, image: Tensor) -> Tensor:
         low, high = RANGES[self.range]
-        return self._ordered(image if self.range == "0..1" else image * (high - low) + low)
+        image = image if self.range == "0..1" else image * (high - low) + low
+        if statistics := mean_and_deviation(self.normalize, self.range):
+            both = image.new_tensor(statistics)[..., None, None]
+            mean, deviation = both if image.shape[1] == 3 else both.mean(1, keepdim=True)
+            image = (image - mean) / deviation
+        return self._ordered(image)
 
     def from_network(self, result: object, *, raw: bool = False) -> Tensor:
         """`raw` leaves the values and the order of the channels as they are."""
-        image = self._pick(result)
+        image = self.pick(result)
         if image.ndim == 3:  # depth models often leave out the channel axis
             image = image[:, None]
         require(image.ndim == 4, "The shape of the model's output", tuple(image.shape), "(B, C, H, W) or (B, H, W)")
@@ -41,7 +49,7 @@ class Conventions:
         channels = image.shape[1]
         return image[:, [2, 1, 0, 3][:channels]] if self.bgr and channels in (3, 4) else image
 
-    def _pick(self, result: object) -> Tensor:
+    def pick(self, result: object) -> Tensor:
         if isinstance(result, Tensor):
             require(self.output in (None, 0, "0"), "output", self.output, "left out: the model returns one tensor")
             return result

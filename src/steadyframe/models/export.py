@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 import safetensors.torch
 import torch
@@ -46,7 +45,7 @@ def export(model: Model, path: Path, *, force: bool = False) -> Exported:
     if reason := model.info.why_untrainable or (path.suffix != SAFETENSORS and model.info.why_untraceable):
         raise SteadyframeError(f"{model.title} cannot be exported as {path.suffix}. {reason}")
     check_output(path, force=force, inputs=model.files)
-    model = cast(Model, copy_of(model)).to("cpu")
+    model = copy_of(model).to("cpu")
     sizes = (model.geometry.fixed_input,) if model.geometry.fixed_input else _CHECKED_SIZES
     with staged(path) as draft:
         with write_errors(path):
@@ -122,7 +121,7 @@ def _tracing(path: Path) -> Iterator[None]:
 
 
 def _input(model: Model, size: tuple[int, int], batch: int = 1) -> Tensor:
-    shape = (batch, model.geometry.in_channels, *(model.geometry.fixed_input or map(model.geometry.padded, size)))
+    shape = (batch, model.geometry.in_channels, *model.geometry.input_size(size))
     return model.conventions.to_network(torch.rand(shape, generator=torch.Generator().manual_seed(0)))
 
 

@@ -24,8 +24,9 @@ from torch import Tensor, fx, nn
 
 from steadyframe.models.model import Model
 
-CODE = f"code in Python {sys.version_info.major}.{sys.version_info.minor}"
-"""Another Python compiles the same source differently, so fingerprints of code are kept under its version."""
+CODE = f"code by method 2 in Python {sys.version_info.major}.{sys.version_info.minor}"
+"""The name under which a fingerprint of code is stored. Only those of one name are compared, so a job still resumes
+under a Python that compiles its source differently. Raise the method's number with any change to what is hashed."""
 
 _LIBRARIES = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks")

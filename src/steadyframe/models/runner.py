@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from steadyframe.errors import SteadyframeError, option
-from steadyframe.image.pixels import Pixels, as_grey, as_rgb, shrunk
+from steadyframe.image.pixels import Pixels, as_grey, as_rgb, is_grey, linear_to_srgb, resized, shrunk
 from steadyframe.image.tensors import from_batch, to_batch
+from steadyframe.kinds.classes import Classes
 from steadyframe.kinds.detect import detect_kind
 from steadyframe.kinds.evidence import Evidence
 from steadyframe.kinds.kind import Kind
 from steadyframe.kinds.light import perceived
-from steadyframe.kinds.picture import chroma
+from steadyframe.kinds.picture import Picture, chroma
 from steadyframe.models.devices import choose_device
 from steadyframe.models.load import rebuilder
 from steadyframe.models.model import Model, device_of
-from steadyframe.models.tiling import Tiled
+from steadyframe.models.tiling import Tiling
 from steadyframe.models.working_copy import working_copy
 
 _QUICK_PIXELS = 384 * 384
@@ -42,7 +43,9 @@ class Runner:
     kind: Kind
     linear: bool = False
     """Whether the frames are linear light."""
-    tiles: Tiled | None = None
+    tile: int | None = None
+    """The side that the user asked for."""
+    tiling: Tiling | None = None
     device_name: str | None = None
     """The device that the user asked for, which a worker looks for among its own."""
 
@@ -60,28 +63,49 @@ class Runner:
 
         Small frames are enough for a picture. Raw values depend on the frame's size, so they are read again in full.
         """
-        tiles = None if tile is None else Tiled(model, tile, device_of(model))
+        tiling = None if tile is None else Tiling.asked_for(tile, model, model.geometry, device_of(model))
+        runner, kind = cls(model, Picture(), linear, tile, tiling), kind or model.info.kind
+        if model.real_frames_only:
+            real = list(frames())
+            runner.fit(real)
+            return replace(runner, kind=detect_kind(runner._evidence(real), kind))
         small = [shrunk(frame, _QUICK_PIXELS) for frame in frames()]
-        seen = _evidence(model, None, small, linear)
+        if model.info.geometry and model.geometry.fixed_output:  # it sees one size, so small frames would save nothing
+            seen, small = runner._evidence(frames()), []
+        else:
+            seen = replace(runner, tiling=None)._evidence(small)
         if not kind and seen.channels == 1 and not seen.values.any():  # it may find nothing in frames this small
-            seen = _evidence(model, tiles, frames(), linear)
+            seen = runner._evidence(frames())
         found = detect_kind(seen, kind)
         if found.raw and any(frame.shape[0] * frame.shape[1] > 0.9 * _QUICK_PIXELS for frame in small):
-            found = found.fitted(_evidence(model, tiles, frames(), linear))
-        return cls(model, found, linear, tiles)
+            found = found.fitted(runner._evidence(frames()))
+        return replace(runner, kind=replace(found, names=model.info.labels) if isinstance(found, Classes) else found)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (
-            rebuilder(self.model),
-            self.kind,
-            self.linear,
-            self.tiles and self.tiles.tile,
-            self.device_name,
-        )
+        return _rebuilt, (rebuilder(self.model), self.kind, self.linear, self.tile, self.tiling, self.device_name)
+
+    def fit(self, frames: Iterable[Pixels]) -> None:
+        """See `Model.fit`."""
+        self.model.fit(self._batch([frame]) for frame in frames)
+
+    def identity(self) -> dict[str, object]:
+        """The options that decide its outputs."""
+        return {"tile": self.tile, **asdict(self.model.conventions)}
+
+    def sample(self) -> list[float]:
+        """A few outputs for one made picture, which show a change that no fingerprint sees, as in a library.
+
+        Empty if the model does not give the same twice, or must not be shown it.
+        """
+        if self.model.real_frames_only:
+            return []
+        picture = resized(np.random.default_rng(0).random((6, 6, 3), np.float32), (48, 48))
+        one, other = (resized(self.unchecked_outputs([picture])[0][..., :3].copy(), (3, 3)).ravel() for _ in range(2))
+        return one.tolist() if np.allclose(one, other, rtol=1e-3) else []
 
     def unchecked_outputs(self, frames: Sequence[Pixels]) -> list[Pixels]:
         """In one batch. For a caller that checks each output itself, and can name its frame."""
-        return _run(self.model, self.tiles, frames, raw=self.kind.raw)
+        return self._run(frames, raw=self.kind.raw)
 
     def output(self, frame: Pixels) -> Pixels:
         return _finite(self.unchecked_outputs([frame])[0])
@@ -96,6 +120,8 @@ class Runner:
         return perceived(seen) if self.linear else seen
 
     def batch_size(self, width: int, height: int) -> int:
+        if self.model.real_frames_only:  # or a failure would lose the outputs before it
+            return 1
         budget = _CPU_BATCH_PIXELS if device_of(self.model).type == "cpu" else _GPU_BATCH_PIXELS
         return min(max(budget // (width * height), 1), _MOST_IN_BATCH)
 
@@ -104,12 +130,41 @@ class Runner:
         geometry = self.model.geometry
         if not self.kind.has_look or geometry.out_channels == 1 or geometry.in_channels == 1:
             return self.kind.has_look and geometry.out_channels > 1
+        if self.model.real_frames_only:
+            return all(is_grey(as_rgb(frame)) for frame in frames)
         energies = []
         for frame in (shrunk(frame, _COLOUR_TEST_PIXELS) for frame in frames):
             colour, from_grey = (chroma(self.judged(one)) for one in (frame, as_grey(frame)))
             energies.append([np.square(colour).mean(), np.square(colour - from_grey).mean()])
         whole, owed_to_source = np.sqrt(np.mean(energies, axis=0))
         return bool(whole > _LEAST_INVENTED_COLOUR and owed_to_source < whole / 3)
+
+    def _batch(self, frames: Sequence[Pixels]) -> Tensor:
+        encoded = map(linear_to_srgb, frames) if self.linear and self.model.info.takes_srgb else frames
+        return to_batch([as_rgb(frame) for frame in encoded]).to(device_of(self.model))
+
+    @torch.no_grad()
+    def _run(self, frames: Sequence[Pixels], *, raw: bool) -> list[Pixels]:
+        return from_batch(self.model(self._batch(frames), raw=raw, tiling=self.tiling)) if frames else []
+
+    def _evidence(self, frames: Iterable[Pixels]) -> Evidence:
+        """A frame on which the model fails is passed over, so that the work can name it when it gets there."""
+        sources, outputs, failure = [], [], None
+        for frame in frames:
+            try:
+                output = _finite(self._run([frame], raw=True)[0])
+            except SteadyframeError as error:
+                failure = error
+                continue
+            step = int(np.ceil(np.sqrt(output.size / _KEPT_VALUES)))
+            sources.append(shrunk(frame, _QUICK_PIXELS))
+            outputs.append(output[::step, ::step].copy())
+        if not outputs:
+            raise failure or SteadyframeError(
+                "None of the images could be read. Check the files named in the warnings."
+            )
+        stated = self.model.conventions.output_range
+        return Evidence(outputs, sources, stated or self.model.conventions.range, self.linear and not stated)
 
 
 @dataclass(frozen=True)
@@ -139,41 +194,18 @@ def check_comparable(old: Model, new: Model, *, same_channels: bool = True) -> N
         raise SteadyframeError(f"The old model gives {one}, but the new one gives {other}. Compare two of one kind.")
 
 
-@torch.no_grad()
-def _run(model: Model, tiles: Tiled | None, frames: Sequence[Pixels], *, raw: bool) -> list[Pixels]:
-    if not frames:
-        return []
-    batch: Tensor = to_batch([as_rgb(frame) for frame in frames]).to(device_of(model))
-    return from_batch((tiles or model)(batch, raw=raw))
-
-
 def _finite(output: Pixels) -> Pixels:
     if not np.isfinite(output).all():
         raise SteadyframeError(f"The model's output holds NaN or infinity. Check its weights and {option('range')}.")
     return output
 
 
-def _evidence(model: Model, tiles: Tiled | None, frames: Iterable[Pixels], linear: bool) -> Evidence:
-    """A frame on which the model fails is passed over, so that the work can name it when it gets there."""
-    sources, outputs, failure = [], [], None
-    for frame in frames:
-        try:
-            output = _finite(_run(model, tiles, [frame], raw=True)[0])
-        except SteadyframeError as error:
-            failure = error
-            continue
-        step = int(np.ceil(np.sqrt(output.size / _KEPT_VALUES)))
-        sources.append(shrunk(frame, _QUICK_PIXELS))
-        outputs.append(output[::step, ::step].copy())
-    if not outputs:
-        raise failure or SteadyframeError("None of the images could be read. Check the files named in the warnings.")
-    conventions = model.conventions
-    return Evidence(
-        outputs, sources, conventions.output_range or conventions.range, linear and not conventions.output_range
-    )
-
-
-def _rebuilt(build: Callable[[], nn.Module], kind: Kind, linear: bool, tile: int | None, device: str | None) -> Runner:
-    model = working_copy(build(), choose_device(device))
-    runner = Runner(model, kind, linear, device_name=device)
-    return runner if tile is None else replace(runner, tiles=Tiled(model, tile, device_of(model)))
+def _rebuilt(
+    build: Callable[[], nn.Module],
+    kind: Kind,
+    linear: bool,
+    tile: int | None,
+    tiling: Tiling | None,
+    device: str | None,
+) -> Runner:
+    return Runner(working_copy(build(), choose_device(device)), kind, linear, tile, tiling, device)

@@ -16,14 +16,16 @@ _NEGLIGIBLE_SHARE = 1e-12
 
 def working_copy(model: nn.Module, device: torch.device) -> Model:
     """A float32 copy in eval mode, so that the caller's model is never moved or changed."""
-    working = as_model(copy_of(model).float() if isinstance(model, nn.Module) else model).eval().to(device)
+    working = as_model(copy_of(model).float()).eval().to(device)
     zero_negligible_weights(working)
+    has_filters = any(weight.ndim == 4 for weight in working.parameters())
     # Except on a CPU, instance norm has no channels-last form: it would copy every activation twice.
-    if device.type == "cpu" or not any(isinstance(layer, nn.InstanceNorm2d) for layer in working.modules()):
+    may_gain = device.type == "cpu" or not any(isinstance(layer, nn.InstanceNorm2d) for layer in working.modules())
+    if has_filters and may_gain and not working.info.geometry:  # one that is too dear to probe is too dear to try
         _set_layout(working, torch.channels_last)
         try:
             with torch.no_grad():
-                working(torch.zeros(1, 3, 32, 32, device=device))
+                working(torch.zeros(2, 3, 64, 64, device=device))  # a view can pass for one image, or a 1x1 map
         except RuntimeError:  # the network calls .view, which needs the default layout
             _set_layout(working, torch.contiguous_format)
     return working

@@ -1,13 +1,16 @@
 """Run a model over a clip."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from steadyframe.errors import SteadyframeError, memory_advice, option, require
 from steadyframe.filter.strength import check_smooth
+from steadyframe.image.pixels import Pixels
 from steadyframe.media.arrays import ArrayClip
 from steadyframe.media.clip import Time
+from steadyframe.media.inputs import spread
 from steadyframe.media.sampling import PROBED_FRAMES, sample_frames
 from steadyframe.models.spec import ModelSpec, check_device
 from steadyframe.progress import OnProgress, ignore
@@ -24,15 +27,17 @@ if TYPE_CHECKING:
     import torch
     from torch import nn
 
+    from steadyframe.models.load import AnyModel
+
 
 def run(
-    model: "nn.Module | ModelSpec",
+    model: "AnyModel | ModelSpec",
     source: Any,
     output: PathLike | None = None,
     *,
     kind: str | None = None,
     smooth: float = 0.0,
-    compare: "nn.Module | ModelSpec | None" = None,
+    compare: "AnyModel | ModelSpec | None" = None,
     every: int = 1,
     cutout: bool = False,
     tile: int | None = None,
@@ -88,7 +93,9 @@ def run(
     @cache
     def models() -> list["nn.Module"]:
         """Loaded once, and only when the options have passed, since torch takes seconds to import."""
-        return [one.load() if isinstance(one, ModelSpec) else one for one in (model, compare) if one is not None]
+        from steadyframe.models.load import as_module
+
+        return [as_module(one, on_progress) for one in (model, compare) if one is not None]
 
     def run_one(clip: Any, options: RenderOptions, on_progress: OnProgress) -> Any:
         options.check(check_clips([clip], fps))
@@ -132,10 +139,23 @@ def _from_models(
     options.check_output([file for model in copies for file in model.files])
     fingerprints = {"model": fingerprint_weights(*copies), **fingerprint_the_rest(*models)}
     frames = partial(sample_frames, pair.clock, PROBED_FRAMES)
+    if any(model.real_frames_only for model in copies):
+        frames = partial(_frames_to_render, pair, options)
     probe = partial(Runner.probe, frames=frames, linear=pair.linear_source, tile=tile)
     runner = replace(probe(copies[0], kind="matte" if options.cutout else options.kind), device_name=device)
     compared = None
     if len(copies) > 1:
+        replace(runner, model=copies[1]).fit(frames())
         check_comparable(copies[1], copies[0], same_channels=not runner.kind.has_look)
         compared = replace(probe(copies[1], kind=runner.kind.name), kind=runner.kind, device_name=device)
     return FromModel(pair, runner, compared, fingerprints)
+
+
+def _frames_to_render(pair: Pair, options: RenderOptions) -> Iterator[Pixels]:
+    """A few to probe with, for a model whose calls must not be wasted. Of a pipe, only the first are at hand."""
+    span, at_hand = pair.span(options.start, options.end).frames, range(pair.clock.info.frames)
+    if (wanted := at_hand[span.start : span.stop]) == at_hand or not wanted:
+        yield from sample_frames(pair.clock, PROBED_FRAMES)
+        return
+    with pair.clock.reading() as read:
+        yield from (read(index).pixels for index in spread(wanted, PROBED_FRAMES))

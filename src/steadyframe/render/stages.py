@@ -4,7 +4,7 @@ import itertools
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 
@@ -119,8 +119,8 @@ class FromModel:
         return []
 
     def identity(self) -> dict[str, object]:
-        tiles, conventions = self.runner.tiles, asdict(self.runner.model.conventions)
-        return {**self.fingerprints, "tile": tiles and tiles.tile, **conventions, "sample": self._sample()}
+        sample = [value for runner in self._runners for value in runner.sample()]
+        return {**self.fingerprints, **self.runner.identity(), "sample": sample}
 
     def prepared(self, kind: Kind, on_progress: OnProgress) -> Self:
         return replace(
@@ -144,20 +144,6 @@ class FromModel:
                 f"gives with {option('output_range')} or {option('kind')}."
             )
         return output
-
-    def _sample(self) -> list[float]:
-        """A few outputs for one fixed picture, which show a change that no fingerprint sees, as in a library.
-
-        Empty if the model does not give the same twice.
-        """
-        picture = resized(np.random.default_rng(0).random((6, 6, 3), np.float32), (48, 48))
-
-        def sample() -> Pixels:
-            outputs = (runner.unchecked_outputs([picture])[0] for runner in self._runners)
-            return np.concatenate([resized(output[..., :3].copy(), (3, 3)).ravel() for output in outputs])
-
-        one, other = sample(), sample()
-        return one.tolist() if np.allclose(one, other, rtol=1e-3) else []
 
 
 @dataclass(frozen=True)

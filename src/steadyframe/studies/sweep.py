@@ -23,9 +23,9 @@ from steadyframe.training.settings import Settings
 
 if TYPE_CHECKING:
     import torch
-    from torch import nn
 
     from steadyframe.losses.single_frame_loss import ImageFunction
+    from steadyframe.models.load import AnyModel
 
 _ALPHAS = (0.5, 0.8, 0.9, 0.95, 0.98)
 _SEEDS = 3
@@ -51,7 +51,7 @@ class Sweep:
 
 
 def sweep(
-    model: "nn.Module | ModelSpec",
+    model: "AnyModel | ModelSpec",
     images: Paths,
     out: PathLike,
     *,
@@ -88,11 +88,12 @@ def sweep(
     for path in filter(None, [*images, targets, clip]):
         check_exists(Path(path))
     from steadyframe.models.devices import gpus_to_share, local_device  # only now, since torch takes seconds to import
+    from steadyframe.models.load import as_module
     from steadyframe.studies.plot import trade_off
     from steadyframe.studies.sweep_trainer import SweepTrainer
 
     here = local_device(device, is_remote=bool(scheduler))
-    model = model.load() if isinstance(model, ModelSpec) else model
+    model = as_module(model, on_progress)
     trainer = SweepTrainer.of(model, images, targets, degrade, clip, settings, device)
     store = trainer.store(Path(out), model)
     trainer = replace(trainer, settings=settings.as_in(store.identity))

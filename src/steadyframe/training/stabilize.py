@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast, overload
+from typing import Any, Literal, TypeVar, overload
 
 import torch
 from torch import nn
@@ -14,7 +14,7 @@ from steadyframe.media.inputs import Material, Photo, Sources
 from steadyframe.metrics.measure import measurement_of
 from steadyframe.metrics.preview import preview_of
 from steadyframe.metrics.survey import survey
-from steadyframe.models.load import check_saveable, copy_of, save
+from steadyframe.models.load import AnyModel, as_module, check_saveable, copy_of, save
 from steadyframe.models.model import Model
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.report.html import check_report
@@ -32,11 +32,13 @@ Network = TypeVar("Network", bound=nn.Module)
 @overload
 def stabilize(model: Network, images: Sources, *, dry_run: Literal[False] = False, **options: Any) -> Network: ...
 @overload
-def stabilize(model: nn.Module, images: Sources, *, dry_run: Literal[True], **options: Any) -> Plan: ...
+def stabilize(model: PathLike, images: Sources, *, dry_run: Literal[False] = False, **options: Any) -> Model: ...
+@overload
+def stabilize(model: AnyModel, images: Sources, *, dry_run: Literal[True], **options: Any) -> Plan: ...
 @overload
 def stabilize(model: Network, images: Sources, *, dry_run: bool, **options: Any) -> Network | Plan: ...
 def stabilize(  # type: ignore[misc]
-    model: Network,
+    model: AnyModel,
     images: Sources,
     *,
     kind: str | None = None,
@@ -67,7 +69,7 @@ def stabilize(  # type: ignore[misc]
     on_start: Callable[[Plan], None] | None = None,
     on_progress: OnProgress = ignore,
     on_finish: Callable[[Training], None] | None = None,
-) -> Network | Plan:
+) -> nn.Module | Plan:
     """Return a steadier copy of `model`, trained on images or videos for `steps` or `minutes` (10 by default).
 
     `images` are inputs, as paths or in memory, and the model's own output is the target, unless `targets` names a
@@ -104,6 +106,7 @@ def stabilize(  # type: ignore[misc]
     )
     if targets is not None and degrade is not None:
         raise SteadyframeError(f"Both {option('targets')} and {option('degrade')} were given. Choose one.")
+    model = as_module(model, on_progress)
     if out is not None:
         check_saveable(model, Path(out), force=force)
     if report is not None:
@@ -133,7 +136,7 @@ def stabilize(  # type: ignore[misc]
             on_finish(training)
         if report is not None:
             _report(Path(report), run, training, force, on_progress)
-    return cast(Network, steady)
+    return steady
 
 
 def _report(path: Path, run: TrainingRun, training: Training, force: bool, on_progress: OnProgress) -> None:

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from steadyframe.losses.single_frame_loss import ImageFunction, LossTerms, SingleFrameLoss
 from steadyframe.losses.steady_loss import Recipe, SteadyLoss, without_margin
 from steadyframe.losses.style import StyleLoss
+from steadyframe.models.hub import resnet18_weights
 from steadyframe.models.model import Model
-from steadyframe.models.pretrained import resnet18_weights
 from steadyframe.models.working_copy import use_fastest_layout
 from steadyframe.training.batches import Batch, BatchStream, Cropper
 from steadyframe.training.devices import Devices

@@ -1,4 +1,4 @@
-"""Code by its name: `file.py:name` or `package.module:name`."""
+"""`file.py:name` or `package.module:name`: a factory that builds a network, or a function of one image."""
 
 import hashlib
 import importlib
@@ -14,7 +14,7 @@ from typing import Any
 from torch import nn
 
 from steadyframe.errors import SteadyframeError, some
-from steadyframe.models.formats import torch_module
+from steadyframe.models.formats import function, torch_module
 from steadyframe.models.formats.base import Loaded, LoadOptions
 from steadyframe.models.spec import is_code
 
@@ -26,7 +26,11 @@ def detect(model: object) -> bool:
 def load(model: str, options: LoadOptions) -> Loaded:
     if not is_code(model):
         raise SteadyframeError(f"Name the function or class that builds the network: {model}:NAME")
-    network, conventions, info = torch_module.with_weights(_built(import_callable(model), model), options)
+    found = import_callable(model)
+    if function.takes_an_image(found):
+        network, conventions, info = function.load(found, options)
+    else:
+        network, conventions, info = torch_module.with_weights(_built(found, model), options)
     return Loaded(network, conventions, replace(info, origin=absolute(model), files=(*source_file(model), *info.files)))
 
 

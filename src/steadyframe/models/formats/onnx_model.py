@@ -24,6 +24,8 @@ def detect(model: object) -> bool:
 def load(model: str, options: LoadOptions) -> Loaded:
     options.refuse_weights(model)
     network = OnnxNetwork(Path(model))
+    if network.takes_bytes:
+        options.refuse_conventions(f"{model} takes bytes", "normalize")
     why = "An ONNX model is a frozen graph, without gradients. Use the PyTorch model that it came from."
     return Loaded(network, network.conventions_for(options.conventions), info_of_file(Path(model), why_untrainable=why))
 
@@ -43,6 +45,7 @@ class OnnxNetwork(nn.Module):
             )
         self._input, shape = inputs[0], inputs[0].shape
         self._channels_last = shape[3] in (1, 3) and shape[1] not in (1, 3)
+        self.takes_bytes = self._input.type == _BYTES
         self._batch = shape[0] if isinstance(shape[0], int) else None
         size = tuple(shape[1:3] if self._channels_last else shape[2:])
         self.input_size = size if all(isinstance(side, int) for side in size) else None
@@ -58,7 +61,7 @@ class OnnxNetwork(nn.Module):
 
     def conventions_for(self, given: Conventions) -> Conventions:
         """Bytes in or out mean 0..255, with no need to say so."""
-        takes_bytes = self._input.type == _BYTES
+        takes_bytes = self.takes_bytes
         gives_bytes = all(output.type == _BYTES for output in self._session.get_outputs())
         output_range = given.output_range or ("0..255" if gives_bytes else given.range if takes_bytes else None)
         return replace(given, range="0..255" if takes_bytes else given.range, output_range=output_range)
@@ -68,7 +71,7 @@ class OnnxNetwork(nn.Module):
             each = [self(one) for one in image.split(1)]
             return {name: torch.cat([torch.atleast_1d(one[name]) for one in each]) for name in each[0]}
         feed = image.permute(0, 2, 3, 1) if self._channels_last else image
-        feed = feed.round().clamp(0, 255) if self._input.type == _BYTES else feed
+        feed = feed.round().clamp(0, 255) if self.takes_bytes else feed
         if self._batch:
             feed = feed.expand(self._batch, -1, -1, -1)
         if image.device not in self._sessions:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from steadyframe.errors import SteadyframeError, import_extra, option
 from steadyframe.models.formats.base import Loaded, LoadOptions, info_of_file, is_file
 from steadyframe.models.formats.weights import places, plain_weights, read_content
+from steadyframe.models.geometry import Requirements
 
 
 class SpandrelNetwork(nn.Module):
@@ -55,5 +56,7 @@ def load(model: str, options: LoadOptions) -> Loaded:
     file = next((one for one in files if needed <= {k for k, v in one.weights.items() if id(v) in read}), None)
     if file is None:  # spandrel renamed the weights of an older layout. It reads its own names as well.
         file = replace(plain_weights(descriptor.model), suffixes=files[0].suffixes)
-    info = info_of_file(path, container=file, weights_in="model")
+    sizes = descriptor.size_requirements
+    stated = Requirements(multiple=sizes.multiple_of, smallest=max(1, sizes.minimum), square=sizes.square)
+    info = info_of_file(path, container=file, weights_in="model", requirements=stated)
     return Loaded(SpandrelNetwork(descriptor.model, descriptor._call_fn), options.conventions, info)

@@ -2,12 +2,15 @@
 
 import copy
 import warnings
+from typing import TypeVar
 
 import torch
 from torch import nn
 
 from steadyframe.models.formats.base import Loaded, LoadOptions, ModelInfo
 from steadyframe.models.formats.weights import plain_weights, read_weights
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def detect(model: object) -> bool:
@@ -27,7 +30,7 @@ def with_weights(network: nn.Module, options: LoadOptions) -> Loaded:
     return Loaded(network, options.conventions, info)
 
 
-def copy_of(module: nn.Module) -> nn.Module:
+def copy_of(module: Module) -> Module:
     # The older weight_norm and spectral_norm keep their last result with its graph, which torch refuses to copy.
     results = {
         id(value): value.detach().clone()

@@ -5,7 +5,7 @@ import pytest
 from huggingface_hub import constants as hub
 
 import steadyframe as sf
-from steadyframe.models import pretrained
+from steadyframe.models.hub import resnet18_weights
 
 
 class BreaksOff(http.server.BaseHTTPRequestHandler):
@@ -31,5 +31,5 @@ def test_a_download_that_breaks_off_is_one_message(tmp_path, monkeypatch):
         monkeypatch.setattr(hub, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr("time.sleep", lambda seconds: None)  # between its retries
         with pytest.raises(sf.SteadyframeError, match=r"could not be fetched.*peer closed connection"):
-            pretrained.resnet18_weights()
+            resnet18_weights()
         server.shutdown()
