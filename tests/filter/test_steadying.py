@@ -68,16 +68,3 @@ def test_a_plain_wall_moves_with_the_camera():
     flow[:, 56:] = noise((64, 40, 2), 3)
     found = settled(flow, scene, np.roll(scene, 2, 1))
     assert np.abs(found[:, 56:80] - (2, 0)).mean() < 0.1
-
-
-def test_with_no_source_uneven_exposure_and_mains_bands_go():
-    truth = 0.1 + 0.7 * SOURCE
-    bands = 0.08 * np.sin(np.arange(64) / 12 + 2.1 * np.arange(24)[:, None])[..., None, None]
-    flickering = pumping(truth) * (1 + bands)
-    assert gain_db(truth, flickering, filtered(None, flickering)) > 8
-
-
-def test_with_no_source_a_lone_bad_frame_goes_though_frames_repeat():
-    truth = 0.1 + 0.6 * SOURCE[:8].repeat(2, 0)
-    flickering = truth * np.where(np.arange(16) == 9, 1.3, 1)[:, None, None, None]
-    assert gain_db(truth, flickering, filtered(None, flickering)) > 8

@@ -27,6 +27,10 @@ def deflicker(
         list[int] | None,
         Option(metavar="FRAME", help="Hold this frame's look through its shot. Counts from 0, and may be repeated."),
     ] = None,
+    texture: Annotated[
+        bool,
+        Option("--texture", help="With one clip, steady fine texture too, as in generated video. It also calms grain."),
+    ] = False,
     compare: Annotated[bool, Option("--compare", help="Put the unfiltered clip on the left of the result.")] = False,
     cutout: options.Cutout = False,
     report: options.Report = None,
@@ -58,6 +62,7 @@ def deflicker(
             kind=kind,
             smooth=smooth,
             key=key or (),
+            texture=texture,
             compare=compare,
             cutout=cutout,
             report=report,

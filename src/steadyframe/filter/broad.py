@@ -9,7 +9,6 @@ import numpy as np
 from steadyframe.filter.coupling import Coupling, ToneEstimate, couplings_with_source, solve
 from steadyframe.filter.maths import size_of
 from steadyframe.filter.motion import Step
-from steadyframe.filter.sourceless import couplings_without_source
 from steadyframe.filter.strength import HISTORY
 from steadyframe.filter.tone_change import ToneFlicker
 from steadyframe.image.pixels import Pixels, resized
@@ -29,7 +28,6 @@ class Link(NamedTuple):
 class BroadStage:
     """Finds the corrections of one shot, a block of frames at a time."""
 
-    has_source: bool
     _history: list[ToneFlicker] = field(default_factory=list)
     _whole: ToneEstimate | None = None
     _regional: ToneEstimate | None = None
@@ -52,9 +50,7 @@ class BroadStage:
 
     def _couplings(self, flickers: list[ToneFlicker], strength: float) -> tuple[list[Coupling], list[Coupling]]:
         whole, regional = [one.whole for one in flickers], [one.regional for one in flickers]
-        if self.has_source:
-            return couplings_with_source(whole, strength), couplings_with_source(regional, strength)
-        return couplings_without_source(whole, regional, strength)
+        return couplings_with_source(whole, strength), couplings_with_source(regional, strength)
 
 
 def correct(planes: Pixels, correction: Pixels) -> None:

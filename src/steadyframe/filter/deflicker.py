@@ -8,6 +8,7 @@ from steadyframe.errors import SteadyframeError, option, require
 from steadyframe.filter.keyframes import ITS_OWN, check_keyable
 from steadyframe.filter.motion import Track, scene_of, step_between
 from steadyframe.filter.shot import Shot
+from steadyframe.filter.sourceless import Footage
 from steadyframe.filter.strength import (
     DEFAULT_LOOKAHEAD,
     DEFAULT_SMOOTH,
@@ -35,12 +36,14 @@ class Filter:
         start: int = 0,
         linear_source: bool = False,
         looks: Mapping[int, Pixels] | None = None,
+        texture: bool = False,
     ) -> None:
         self.kind, self.index = kind, start
         self.track: Track | None = None
         """Of the frame that was pushed last."""
         self._schedule = Schedule(strength_of(smooth), lookahead)
         self._linear_source, self._looks = linear_source, looks or {}
+        self._texture = texture
         self._shots: deque[Shot] = deque()
         self._waiting, self._channels = 0, 0
 
@@ -53,6 +56,11 @@ class Filter:
     def warm_up(self) -> int:
         """After this many frames, it no longer shows where the filter was started."""
         return self._schedule.warm_up if self._schedule.strength else 0
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What was found in the frame that came out last, for `findings.sentences`."""
+        return self._shots[0].remarks
 
     def push(
         self, source: Pixels | None, output: Pixels, track: Track | None = None, key: bool = False
@@ -67,7 +75,8 @@ class Filter:
         step = track.step if output.shape[2] == self._channels else None  # from grey to colour is a cut
         if step is None:
             natures = [part.nature for part in parts]
-            self._shots.append(Shot(natures, self._schedule, self.index, has_source=source is not None))
+            footage = Footage(self.kind.linear, self._texture) if source is None else None
+            self._shots.append(Shot(natures, self._schedule, self.index, footage))
         self._shots[-1].add(parts, track.scene, step, ITS_OWN if key else self._looks.get(self.index))
         self.track, self._channels = track, output.shape[2]
         self.index += 1
@@ -100,6 +109,8 @@ class Deflicker:
 
     To begin in the middle of a clip, push `warm_up` frames early and drop their results. `start` is the index in the
     clip of the first frame pushed, and `looks` come from `find_looks`.
+
+    With no source, `texture` steadies fine texture too.
     """
 
     def __init__(
@@ -111,11 +122,13 @@ class Deflicker:
         start: int = 0,
         linear_source: bool = False,
         looks: Mapping[int, Pixels] | None = None,
+        texture: bool = False,
     ) -> None:
         check_smooth(smooth)
         check_kind(kind.name if isinstance(kind, Kind) else str(kind))
         require(lookahead in range(MOST_LOOKAHEAD + 1), "lookahead", lookahead, f"a whole number to {MOST_LOOKAHEAD}")
         self._kind, self._smooth, self._lookahead, self._linear_source = kind, smooth, int(lookahead), linear_source
+        self._texture = texture
         self._forms: deque[Form] = deque()
         self._shapes: tuple[object, ...] | None = None
         self._begin(start, looks)
@@ -159,7 +172,13 @@ class Deflicker:
         """A kind that is given by name is fitted to the clip's first frame."""
         kind = KINDS[self._kind]() if isinstance(self._kind, str) else self._kind
         self._filter = Filter(
-            kind, self._smooth, lookahead=self._lookahead, start=start, linear_source=self._linear_source, looks=looks
+            kind,
+            self._smooth,
+            lookahead=self._lookahead,
+            start=start,
+            linear_source=self._linear_source,
+            looks=looks,
+            texture=self._texture,
         )
         self._shapes = None
 

@@ -51,10 +51,10 @@ class _ToneFrame:
 class ToneFilter:
     """Filters one shot."""
 
-    def __init__(self, nature: Nature, schedule: Schedule, *, has_source: bool) -> None:
+    def __init__(self, nature: Nature, schedule: Schedule) -> None:
         self._nature, self._schedule = nature, schedule
-        self._broad, self._detail = BroadStage(has_source), ContrastRestorer()
-        self._known = ResponseSums() if has_source else None
+        self._broad, self._detail = BroadStage(), ContrastRestorer()
+        self._known: ResponseSums | None = ResponseSums()
         self._waiting: list[_ToneFrame] = []
         self._grains: deque[Grain] = deque(maxlen=_RECENT_GRAINS)
         self._extremes: deque[tuple[float, float]] = deque(maxlen=schedule.reach)

@@ -60,7 +60,7 @@ class Light(Picture):
         return light_as_tones(colour)
 
     def _colour(self, tones: Pixels) -> Pixels:
-        return np.sinh(tones * _TONES) * _DARK
+        return tones_as_light(tones)
 
     def stored(self, output: Pixels) -> Layers:
         return self._with_alpha(output[..., :3], output)
@@ -79,6 +79,10 @@ class Light(Picture):
 def light_as_tones(light: Pixels) -> Pixels:
     """About 0..1, where 1 is 75 times white."""
     return np.arcsinh(light / _DARK) / _TONES
+
+
+def tones_as_light(tones: Pixels) -> Pixels:
+    return np.sinh(tones * _TONES) * _DARK
 
 
 def perceived(light: Values) -> Values:

@@ -36,6 +36,7 @@ def deflicker(  # type: ignore[misc]
     kind: str | None = None,
     smooth: float = DEFAULT_SMOOTH,
     key: int | Sequence[int] = (),
+    texture: bool = False,
     compare: bool = False,
     cutout: bool = False,
     report: PathLike | None = None,
@@ -59,6 +60,7 @@ def deflicker(  # type: ignore[misc]
     fills any "{name}" in `source` and `report`.
 
     `smooth` runs from 0 (no change) to 1. The look of each `key` frame, counted from 0, holds through its shot.
+    `texture` steadies fine texture with no source too, as in generated video. It would also calm grain and rain.
     `compare` puts `processed` on the left of the result. With a smaller `height`, the work is done at that size. The
     other options are as for `run`.
     """
@@ -99,7 +101,9 @@ def deflicker(  # type: ignore[misc]
             unfiltered = _from_clip(Pair.open(source, clip, fps, may_be_linear=kind == "light"), options)
             job = _job(
                 unfiltered,
-                Smoothed(unfiltered, smooth, keys, keeps_source=cutout or bool(unfiltered.processed.panels)),
+                Smoothed(
+                    unfiltered, smooth, keys, keeps_source=cutout or bool(unfiltered.processed.panels), texture=texture
+                ),
                 options,
             )
             if output is None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyframe.errors import SteadyframeError, option, require
+from steadyframe.filter import findings
 from steadyframe.filter.deflicker import Filter
 from steadyframe.filter.keyframes import find_looks
 from steadyframe.filter.motion import Track
@@ -212,6 +213,7 @@ class Smoothed:
     keeps_source: bool = False
     """Whether anything after it needs the source's frames, which otherwise do not wait in memory beside the filter."""
     looks: Mapping[int, Pixels] = field(default_factory=dict)
+    texture: bool = False
 
     def __post_init__(self) -> None:
         frames = range(self.pair.length or 0)
@@ -240,10 +242,10 @@ class Smoothed:
         return self.inner.inputs_of(range(self.pair.length or 0) if self.keys else self._widened(span))
 
     def identity(self) -> dict[str, object]:
-        return {"smooth": self.smooth, "key": self.keys, **self.inner.identity()}
+        return {"smooth": self.smooth, "key": self.keys, "texture": self.texture or None, **self.inner.identity()}
 
     def findings(self, remarks: Counter[str]) -> list[str]:
-        return self.inner.findings(remarks)
+        return [*self.inner.findings(remarks), *findings.sentences(remarks)]
 
     def prepared(self, kind: Kind, on_progress: OnProgress) -> Self:
         inner, length = self.inner.prepared(kind, on_progress), self.pair.length or 0
@@ -257,7 +259,14 @@ class Smoothed:
         return replace(self, inner=inner, looks=looks)
 
     def _filter(self, start: int) -> Filter:
-        return Filter(self.kind, self.smooth, start=start, linear_source=self.pair.linear_source, looks=self.looks)
+        return Filter(
+            self.kind,
+            self.smooth,
+            start=start,
+            linear_source=self.pair.linear_source,
+            looks=self.looks,
+            texture=self.texture,
+        )
 
     def _widened(self, span: range) -> range:
         engine = self._filter(0)
@@ -265,12 +274,17 @@ class Smoothed:
 
     def _filtered(self, frames: Iterator[RenderFrame], start: int) -> Iterator[RenderFrame]:
         engine, waiting = self._filter(start), deque[RenderFrame]()
+
+        def finished(output: Pixels) -> RenderFrame:
+            frame = waiting.popleft()
+            return replace(frame, output=output, remarks=frame.remarks + engine.remarks)
+
         for frame in frames:
             done = engine.push(frame.source.pixels if frame.source else None, frame.output, frame.track)
             source = frame.source if self.keeps_source else None
             waiting.append(replace(frame, source=source, output=_NO_PIXELS, track=engine.track))
-            yield from (replace(waiting.popleft(), output=output) for output in done)
-        yield from (replace(waiting.popleft(), output=output) for output in engine.drain())
+            yield from map(finished, done)
+        yield from map(finished, engine.drain())
 
 
 def _same(one: Pixels | None, other: Pixels | None) -> bool:
