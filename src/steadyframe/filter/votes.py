@@ -1,6 +1,7 @@
-"""A matte or classes through the fine stage. They have no tone for the broad one to correct."""
+"""A matte or classes through the fine stage, by as much as their outlines wobble. They have no tone to correct."""
 
 import functools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,14 +9,20 @@ import cv2
 import numpy as np
 
 from steadyframe.filter.fine import Averaging, FineFrame, average, fine_stiffness
-from steadyframe.filter.maths import Packed, pack
+from steadyframe.filter.maths import Matrix, Packed, grey, half_at, pack, size_of
 from steadyframe.filter.motion import Bytes, Scene, Step
-from steadyframe.filter.strength import Schedule
-from steadyframe.image.pixels import Pixels
+from steadyframe.filter.strength import HISTORY, Schedule
+from steadyframe.image.flow import pull
+from steadyframe.image.pixels import Pixels, in_fours, resized
 from steadyframe.kinds.planes import Nature, Planes
 
-_STIFFNESS = 5.0
-_TOLERANCE = 0.06
+_MOST_STIFFNESS = 60.0
+_HALF_STIFF_PX = 1.8
+"""The wobble, in the guide's pixels, that gets half of the most stiffness."""
+_SIGNIFICANT = 1.3
+"""How many times as far as the source's own edges an outline must stray from the flow, to count as flicker."""
+_STRAY_WITHOUT_SOURCE_PX = 0.15
+_TOLERANCE = 0.085
 _SURE = 0.25
 _BACKED = 8.0
 _FORGOTTEN = 0.01
@@ -34,15 +41,23 @@ class VoteFilter:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
         self._waiting: list[_VoteFrame] = []
+        self._strays: deque[Matrix] = deque(maxlen=schedule.reach)
+        self._newest: Planes | None = None
+        """At the guide's size."""
         self._last: tuple[Planes, Bytes] | None = None
-        self._guide_shape = (1, 1)
+        self._has_source = True
 
     def add(self, planes: Planes, scene: Scene, step: Step | None) -> None:
         source = cv2.convertScaleAbs(scene.guide, alpha=255) if scene.full is None else scene.full
         self._waiting.append(_VoteFrame(pack(planes.values, 0, 1), planes.labels, np.asarray(source, np.uint8), step))
-        self._guide_shape = scene.guide.shape[:2]
+        # Only votes near to a tie show in the result.
+        small = planes._replace(values=(2 * resized(planes.values, size_of(scene.guide)) - 0.5).clip(0, 1))
+        if step and self._newest:
+            self._strays.append(_strays(self._newest, small, step))
+        self._newest, self._has_source = small, scene.full is not None
 
     def take(self, count: int, *, keyed: bool) -> Iterator[Planes]:
+        assert self._newest
         frames, self._waiting = self._waiting[: count + self._schedule.fine_lookahead], self._waiting[count:]
         in_view = {label for frame in frames for label in frame.labels}
         labels = tuple(sorted(in_view | (_remembered(self._last[0]) if self._last else set())))
@@ -51,12 +66,40 @@ class VoteFilter:
             return _for_labels(frame.votes.unpacked(), frame.labels, labels)
 
         inputs = [FineFrame(functools.partial(votes, frame), frame.source, frame.step) for frame in frames]
-        stiffness = fine_stiffness(np.full((*self._guide_shape, 1), _STIFFNESS, np.float32), self._schedule)
+        usual = _MOST_STIFFNESS * (1 - half_at(np.square(self._wobble_px()), _HALF_STIFF_PX**2))
+        stiffness = fine_stiffness(np.full_like(self._newest.values[..., :1], usual), self._schedule)
+        gain = max((frame.step.gain for frame in frames if frame.step), default=1)
         before = self._last and (_for_labels(self._last[0].values, self._last[0].labels, labels), self._last[1])
-        results = average(inputs, count, Averaging(stiffness, _TOLERANCE, cv2.INTER_LINEAR), before)
+        results = average(inputs, count, Averaging(stiffness, _TOLERANCE / gain, cv2.INTER_LINEAR), before)
         for frame, values in zip(frames, results, strict=False):
             self._last = Planes(values, Nature.VOTES, labels), frame.source
             yield self._last[0] if labels else Planes(_kept_sure(values, frame.votes.unpacked()), Nature.VOTES)
+
+    def _wobble_px(self) -> np.float32:
+        """How far the outlines of the frames nearby stray from the flow, beyond what its own errors explain."""
+        change, edges, source_change, source_edges = sum(self._strays, np.zeros(4))
+        explained = source_change / (source_edges + 1e-6) if self._has_source else _STRAY_WITHOUT_SOURCE_PX
+        return np.float32(max(change / (edges + 1e-6) - _SIGNIFICANT * explained, 0))
+
+
+def _strays(earlier: Planes, later: Planes, step: Step) -> Matrix:
+    """Sums of change along the flow and of slope, whose ratio is a distance: the votes', then the source's near them."""
+    labels = tuple(sorted({*earlier.labels, *later.labels}))
+    votes = [_for_labels(one.values, one.labels, labels) for one in (earlier, later)]
+    (change, edges), (source_change, source_edges) = (
+        _change_and_slope(*pair, step.back.flow) for pair in (votes, map(grey, step.guides))
+    )
+    seen = step.back.trust * half_at(np.square(np.square(source_change * (step.gain / _TOLERANCE))), 1)
+    pairs = [(seen, change), (seen, edges), (edges, source_change), (edges, source_edges)]
+    return np.array([np.vdot(*pair) for pair in pairs], np.float64)
+
+
+def _change_and_slope(earlier: Pixels, later: Pixels, flow: Pixels) -> tuple[Pixels, Pixels]:
+    def spans(some: Pixels) -> Pixels:
+        return np.asarray(cv2.morphologyEx(some, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)), np.float32)
+
+    moved = pull(earlier, flow, cv2.INTER_LINEAR)
+    return grey(np.abs(later - moved)), grey(in_fours(spans, later) + in_fours(spans, moved)) / np.float32(4)
 
 
 def _kept_sure(averaged: Pixels, own: Pixels) -> Pixels:
