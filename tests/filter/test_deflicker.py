@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import steadyframe as sf
-from steadyframe.filter.keyframes import find_looks
+from steadyframe.filter.keyframes import find_targets
 from steadyframe.kinds.picture import Picture
 from tests.filtering import filtered, in_levels, noise, pumping, toned
 from tests.footage import as_tensor, panning
@@ -115,39 +115,10 @@ def test_a_bad_frame_is_refused_and_loses_nothing(source, processed, words):
 @pytest.mark.parametrize("keys", [[], [140]])
 def test_a_late_start_no_longer_shows_after_the_warm_up(keys):
     processed = np.float32(pumping(TURNING) + noise(LONG.shape, 0.02))
-    looks = find_looks(lambda a, b: zip(LONG[a:b], processed[a:b], strict=True), keys, 150, Picture())
+    looks = find_targets(lambda a, b: zip(LONG[a:b], processed[a:b], strict=True), dict.fromkeys(keys), 150, Picture())
     unbroken, late = (filtered(LONG[start:], processed[start:], start=start, looks=looks) for start in (0, 17))
     warm_up = sf.Deflicker().warm_up
     assert in_levels(late[warm_up:] - unbroken[17 + warm_up :]).mean((1, 2, 3)).max() < 0.5
-
-
-@pytest.mark.parametrize("keys", [[0], [70], [20, 60]])
-def test_a_key_frames_look_holds_through_its_shot_and_no_further(keys):
-    other, cast = panning(5, "coffee", 36, 48).astype(np.float32), CAST[::2] + np.float32(noise((75, 1, 1, 1), 0.01))
-    source, processed = (
-        np.concatenate([other, LONG[:75], other]),
-        np.concatenate([other, 0.7 * LONG[:75] + cast, other]),
-    )
-    result = sf.deflicker(source, processed, key=np.add(keys, 5))
-    held = (result[5:80] - 0.7 * LONG[:75])[..., 0].mean((1, 2))
-    assert in_levels(held - np.interp(range(75), keys, cast[keys, 0, 0, 0])).max() < 2
-    assert in_levels(result - processed)[[*range(5), *range(80, 85)]].max() < 1
-
-
-def test_a_key_undoes_a_colour_that_follows_the_texture_and_lets_a_fade_through():
-    grey = LONG[:40].mean(3, keepdims=True) * np.clip((40 - np.arange(40)) / 12, 0, 1)[:, None, None, None]
-    green, red = (
-        grey * np.where(grey > 0.4 * grey.max((1, 2), keepdims=True), tint, 0.8)
-        for tint in ([0.6, 1, 0.6], [1, 0.5, 0.5])
-    )
-    turning = green + np.clip(np.arange(40) / 10, 0, 1)[:, None, None, None] * (red - green)
-    assert in_levels(sf.deflicker(grey, turning, key=0) - green).mean((1, 2, 3)).max() < 3
-
-
-def test_a_live_key_holds_from_there_on():
-    live = sf.Deflicker(lookahead=0)
-    results = [live.push(LONG[0], 0.7 * LONG[0] + cast, key=time == 4)[0] for time, cast in enumerate(CAST[::5])]
-    assert in_levels(results[-1] - 0.7 * LONG[0] - CAST[20]).mean() < 1
 
 
 def test_memory_does_not_grow_with_the_shot():

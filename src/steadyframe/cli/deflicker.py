@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -24,8 +25,12 @@ def deflicker(
     smooth: Annotated[float, Option(metavar="0..1", help="How strongly to filter.")] = DEFAULT_SMOOTH,
     kind: options.Kind = None,
     key: Annotated[
-        list[int] | None,
-        Option(metavar="FRAME", help="Hold this frame's look through its shot. Counts from 0, and may be repeated."),
+        list[str] | None,
+        Option(
+            metavar="FRAME[=IMAGE]",
+            help="Hold this frame's look, or that of an image painted for it, through its shot. Counts from 0, and "
+            "may be repeated.",
+        ),
     ] = None,
     texture: Annotated[
         bool,
@@ -61,7 +66,7 @@ def deflicker(
             out,
             kind=kind,
             smooth=smooth,
-            key=key or (),
+            key=_keys(key or []),
             texture=texture,
             compare=compare,
             cutout=cutout,
@@ -79,3 +84,15 @@ def deflicker(
             on_progress=on_progress,
         )
     terminal.show(result, json, piped=out == "-")
+
+
+def _keys(words: list[str]) -> dict[int, Path | None]:
+    keys: dict[int, Path | None] = {}
+    for word in words:
+        require(
+            bool(re.fullmatch(r"-?\d+(=.+)?", word)), "key", word, "a frame's number, or one with an image: 12=a.png"
+        )
+        frame, _, name = word.partition("=")
+        image = Path(name).expanduser() if name else None  # a shell leaves ~ alone after 12=
+        require(keys.setdefault(int(frame), image) == image, "key", word, "given once for each frame")
+    return keys

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from steadyframe.errors import SteadyframeError, option, require
-from steadyframe.filter.keyframes import ITS_OWN, check_keyable
+from steadyframe.filter.keyframes import KeyTarget, check_keyable
 from steadyframe.filter.motion import Track, scene_of, step_between
 from steadyframe.filter.shot import Shot
 from steadyframe.filter.sourceless import Footage
@@ -35,14 +35,16 @@ class Filter:
         lookahead: int = DEFAULT_LOOKAHEAD,
         start: int = 0,
         linear_source: bool = False,
-        looks: Mapping[int, Pixels] | None = None,
+        looks: Mapping[int, KeyTarget] | None = None,
         texture: bool = False,
     ) -> None:
         self.kind, self.index = kind, start
         self.track: Track | None = None
         """Of the frame that was pushed last."""
         self._schedule = Schedule(strength_of(smooth), lookahead)
-        self._linear_source, self._looks = linear_source, looks or {}
+        self._linear_source, self._targets = linear_source, looks or {}
+        self._exact: dict[int, Pixels] = {}
+        """The results for the key frames that wait."""
         self._texture = texture
         self._shots: deque[Shot] = deque()
         self._waiting, self._channels = 0, 0
@@ -71,13 +73,17 @@ class Filter:
             check_keyable(self.kind, parts[0], option("key", True))
         if track is None:
             scene = scene_of(source, parts[0].values, linear=self._linear_source)
-            track = Track(scene, step_between(self.track.scene if self.track else None, scene))
+            earlier = self.track.scene if self.track else None
+            track = Track(scene, step_between(earlier, scene, "usual" if self._schedule.lookahead else "live"))
+        target = KeyTarget(1, {}, output) if key else self._targets.get(self.index)
+        if target and target.exact is not None:
+            self._exact[self.index], parts = target.exact.copy(), self.kind.to_planes(target.exact)
         step = track.step if output.shape[2] == self._channels else None  # from grey to colour is a cut
         if step is None:
             natures = [part.nature for part in parts]
             footage = Footage(self.kind.linear, self._texture) if source is None else None
             self._shots.append(Shot(natures, self._schedule, self.index, footage))
-        self._shots[-1].add(parts, track.scene, step, ITS_OWN if key else self._looks.get(self.index))
+        self._shots[-1].add(parts, track.scene, step, target)
         self.track, self._channels = track, output.shape[2]
         self.index += 1
         self._waiting += 1
@@ -91,8 +97,9 @@ class Filter:
     def _take(self) -> Pixels:
         while not self._shots[0].waiting:
             self._shots.popleft()
+        parts, exact = self._shots[0].take(), self._exact.pop(self.index - self._waiting, None)
         self._waiting -= 1
-        return self.kind.from_planes(self._shots[0].take())
+        return self.kind.from_planes(parts) if exact is None else exact
 
 
 class Deflicker:
@@ -108,7 +115,7 @@ class Deflicker:
     and labels. Each result has the type of the frame that it was made from.
 
     To begin in the middle of a clip, push `warm_up` frames early and drop their results. `start` is the index in the
-    clip of the first frame pushed, and `looks` come from `find_looks`.
+    clip of the first frame pushed, and `looks` come from `find_targets`.
 
     With no source, `texture` steadies fine texture too.
     """
@@ -121,7 +128,7 @@ class Deflicker:
         lookahead: int = DEFAULT_LOOKAHEAD,
         start: int = 0,
         linear_source: bool = False,
-        looks: Mapping[int, Pixels] | None = None,
+        looks: Mapping[int, KeyTarget] | None = None,
         texture: bool = False,
     ) -> None:
         check_smooth(smooth)
@@ -168,7 +175,7 @@ class Deflicker:
         self._begin(0, None)
         return done
 
-    def _begin(self, start: int, looks: Mapping[int, Pixels] | None) -> None:
+    def _begin(self, start: int, looks: Mapping[int, KeyTarget] | None) -> None:
         """A kind that is given by name is fitted to the clip's first frame."""
         kind = KINDS[self._kind]() if isinstance(self._kind, str) else self._kind
         self._filter = Filter(

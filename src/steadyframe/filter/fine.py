@@ -31,6 +31,7 @@ _LEAST_CHANGE = 1e-4
 _TOLERATED_FLICKERS = 4.0
 _MOST_TOLERANCE = 0.16
 
+_KEY_WEIGHT = 1e4
 _CODES = np.arange(256, dtype=np.float32) / 255
 
 _KEPT = 1.02
@@ -118,6 +119,7 @@ class FineFrame(NamedTuple):
     """Makes a fresh array, so that only those in use take memory."""
     source: Bytes
     step: Step | None
+    is_key: bool = False
 
 
 class _Carried(NamedTuple):
@@ -143,7 +145,14 @@ def average(
     del inputs, before  # each frame is let go as soon as it has been used
     while waiting:
         frame = waiting.pop()
-        planes, weight = _joined(frame.planes(), np.ones_like(how.stiffness), frame.source, future, route, how)
+        planes, weight = _joined(
+            frame.planes(),
+            np.full_like(how.stiffness, _KEY_WEIGHT if frame.is_key else 1),
+            frame.source,
+            future,
+            route,
+            how,
+        )
         future, route = _Carried(planes, frame.source, weight), frame.step.ahead if frame.step else None
         if 0 < len(waiting) < done:
             futures.append((pack(planes, *extremes(planes)), weight))

@@ -1,203 +1,143 @@
-"""Carry a key frame's colours both ways through its shot.
+"""Carry a key frame's colours, or the corrections painted on it, both ways through its shot.
 
 The frames before a key need it sooner than the filter can look ahead. So the shot is read once beforehand, and a small
-picture of how every so many frames should look is kept. The filter matches those, wherever it is started.
+picture is kept of how some of its frames should look. The filter matches those, wherever it is started.
 """
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyframe.errors import SteadyframeError, option, require
-from steadyframe.filter.maths import energy, frame_mean, grey, half_at, size_of, variance
+from steadyframe.filter.key_path import Dissolve, KeyPath, Thumbnail, matched, takes_only_colour
 from steadyframe.filter.motion import Route, Scene, Step, scene_of, step_between
 from steadyframe.filter.strength import KEY_STRIDE
-from steadyframe.image.flow import pull
-from steadyframe.image.pixels import Pixels, blurred, extremes, resized, shrunk
+from steadyframe.image.pixels import Pixels
 from steadyframe.kinds.kind import Kind
 from steadyframe.kinds.planes import Nature, Planes
 
-_RIDGES = (0.002, 0.01, 0.05)
-_LITTLE_SEEN = 0.03
-
-ITS_OWN = np.zeros((0, 0, 0), np.float32)
-"""Stands for the frame itself, as the picture that a key frame should look like."""
-_PIXELS = 8000
-_SIGMAS = (6.0, 1.0)
-_DARK = 0.02
-_HALF_KNOWN = 0.05
-_OUTLIER = 9.0
+_CHUNK = 64
+_NEAR = 24
+"""A picture is kept for every frame this near to a key, and further off for one in every KEY_STRIDE."""
 
 Read = Callable[[int, int], Iterable[tuple[Pixels | None, Pixels]]]
 """The source and the output of each frame from one index up to another."""
-
-_CHUNK = 64
-
-
-def fit_recolouring(planes: Pixels, wanted: Pixels, known: Pixels, sigmas: Sequence[float]) -> Pixels:
-    """(H, W, C + 1, C): what to add for each channel's value, and for a constant. The whole frame is fitted first and
-    then ever smaller regions, so that a place with nothing known follows the things around it that have its colour."""
-    channels, size = planes.shape[2], (planes.shape[1] // 2, planes.shape[0] // 2)
-    inputs = np.dstack([planes, np.ones_like(known)])
-    products = (known * inputs)[..., None] * np.dstack([inputs, wanted - planes])[..., None, :]
-    pooled = resized(products.reshape(*known.shape[:2], -1), size)
-    matrices = np.zeros((*size[::-1], channels + 1, channels), np.float32)
-    for near, ridge in zip([frame_mean(pooled), *(blurred(pooled, sigma) for sigma in sigmas)], _RIDGES, strict=False):
-        gram, cross = np.split(near.reshape(*near.shape[:2], channels + 1, -1), [channels + 1], axis=3)
-        # A gain is charged for what it does across the region's colours, and a level for what it does to their mean.
-        centre = gram[..., -1:] / (gram[..., -1:, -1:] + 1e-9)
-        spread = np.diag([ridge * variance(planes)] * channels + [1e-6])
-        matrices += np.linalg.solve(gram + spread + _LITTLE_SEEN**2 * centre * centre.mT, cross - gram @ matrices)
-    return matrices
+Paint = Callable[[Pixels], Pixels]
+"""From a key frame's output to what the user has made of it."""
 
 
-def recoloured(planes: Pixels, matrices: Pixels) -> Pixels:
-    *gains, offset = (resized(np.ascontiguousarray(row), size_of(planes)) for row in np.moveaxis(matrices, 2, 0))
-    result = planes + offset
-    for channel, gain in enumerate(gains):
-        result += gain * planes[..., channel : channel + 1]
-    return result
+class KeyTarget(NamedTuple):
+    """What the keys ask of one frame."""
 
-
-class Thumbnail(NamedTuple):
-    """A frame and its source, at the size at which colours are matched."""
-
-    source: Pixels
-    planes: Pixels
-    is_lit: bool
-    """Whether it fades when the source does."""
-
-    @classmethod
-    def of(cls, scene: Scene, planes: Planes) -> "Thumbnail":
-        source = shrunk(scene.guide, _PIXELS)
-        is_lit = planes.nature is Nature.TEXTURE and scene.full is not None
-        return cls(source, resized(planes.values, size_of(source)).copy(), is_lit)
-
-
-class KeyPath(NamedTuple):
-    """The flow back to a frame of known colours. Flows are chained, since a picture warped at each step would blur."""
-
-    reference: Thumbnail
-    flow: Pixels
-    followed: Pixels
-
-    @classmethod
-    def at(cls, view: Thumbnail, look: Pixels) -> "KeyPath":
-        still = np.zeros((*look.shape[:2], 2), np.float32)
-        return cls(view._replace(planes=look.astype(np.float32)), still, np.ones_like(still[..., :1]))
-
-    def moved(self, route: Route) -> "KeyPath":
-        """One frame further from the reference."""
-        size = size_of(self.flow)
-        step = resized(route.flow, size) * np.divide(size, size_of(route.flow), dtype=np.float32)
-        flow, followed = (pull(one, step, cv2.INTER_LINEAR) for one in (self.flow, self.followed))
-        return KeyPath(self.reference, flow + step, np.minimum(followed, resized(route.trust, size)))
-
-    def recolouring(self, view: Thumbnail) -> tuple[Pixels, Pixels]:
-        """The matrices that give this frame the look, and the look as it is here."""
-        source, wanted = (pull(one, self.flow) for one in self.reference[:2])
-        then, now = (grey(one).clip(0) + _DARK for one in (source, view.source))
-        mismatch = energy(view.source + _DARK - (source + _DARK) * blurred(now, 3) / blurred(then, 3))
-        known = self.followed * np.square(half_at(blurred(mismatch, 0.7), _HALF_KNOWN**2))
-        if view.is_lit:
-            wanted = (wanted + _DARK) * (now / then) ** _gamma(then, grey(wanted).clip(0) + _DARK) - _DARK
-        for _ in range(2):  # an edge that the motion has misplaced stands out from a fit to the whole frame
-            misfit = energy(wanted - recoloured(view.planes, fit_recolouring(view.planes, wanted, known, ())))
-            usual = float(np.sum(known * np.sqrt(misfit)) / (known.sum() + 1e-6)) ** 2
-            misfit = np.minimum(misfit, energy(wanted - view.planes))  # what needs no change is no error
-            known *= half_at(misfit, _OUTLIER * usual + 1e-4 * variance(view.planes))
-        matrices = fit_recolouring(view.planes, wanted, known, _SIGMAS)
-        guessed = recoloured(view.planes, matrices)
-        ends = [*extremes(view.planes), *extremes(self.reference.planes)]
-        return matrices, (guessed + known * (wanted - guessed)).clip(min(ends), max(ends))
-
-
-@dataclass
-class KeyFollower:
-    """For one shot. It does nothing until it is given a look."""
-
-    _hold: KeyPath | None = None
-
-    @property
-    def is_holding(self) -> bool:
-        return self._hold is not None
-
-    def held(self, planes: Planes, scene: Scene, step: Step | None, index: int, look: Pixels | None) -> Pixels:
-        if look is None and self._hold is None:
-            return planes.values
-        view = Thumbnail.of(scene, planes)
-        if look is not None:
-            self._hold = KeyPath.at(view, look if look.size else view.planes)
-        elif self._hold and step:
-            self._hold = self._hold.moved(step.back)
-        assert self._hold
-        matrices, look = self._hold.recolouring(view)
-        if index % KEY_STRIDE == 0:
-            self._hold = KeyPath.at(view, look)
-        values, ends = (
-            recoloured(planes.values, matrices),
-            [*extremes(planes.values), *extremes(self._hold.reference.planes)],
-        )
-        return values.clip(min(ends), max(ends), out=values)
-
-
-def _gamma(source: Pixels, output: Pixels) -> float:
-    causes, effects = (np.log(one) - frame_mean(np.log(one)) for one in (source, output))
-    return float(np.clip(np.sum(causes * effects) / (np.sum(causes * causes) + 1e-6), 0, 2))
+    hold: float
+    """How far to follow them: 1, but for a dissolve."""
+    pictures: Mapping[int, NDArray[np.float16]]
+    """For the parts of the output, by their number. Half floats keep a long shot's small."""
+    exact: Pixels | None = None
+    """The result itself, for a key frame."""
 
 
 class _Seen(NamedTuple):
     number: int
-    view: Thumbnail
+    parts: list[Thumbnail]
     routes: tuple[Route, Route] | None
     """Back to the frame before, and ahead from that one. None at a cut."""
 
 
-Walk = Iterator[tuple[int, Thumbnail, Route | None]]
+Walk = Iterator[tuple[_Seen, Route | None]]
 """From a key outward: each frame, and the way from it to the one before it in the walk."""
 
 
-def find_looks(
-    read: Read, keys: Sequence[int], frames: int, kind: Kind, *, linear_source: bool = False
-) -> dict[int, Pixels]:
-    """Between two keys of one shot, the look passes evenly from one to the other."""
-    for key in keys:
-        require(key in range(frames), "key", key, f"a frame from 0 to {frames - 1}")
+def find_targets(
+    read: Read, keys: Mapping[int, Paint | None], frames: int, kind: Kind, *, linear_source: bool = False
+) -> dict[int, KeyTarget]:
+    """Between two keys of one shot, the colours pass evenly from one to the other."""
 
     def see(first: int, stop: int) -> Iterator[_Seen]:
         scene: Scene | None = None
         for index, (source, output) in enumerate(read(first, stop), first):
-            planes = kind.to_planes(output)[0]
-            check_keyable(kind, planes, option("key"))
-            earlier, scene = scene, scene_of(source, planes.values, linear=linear_source)
-            step = step_between(earlier, scene)
-            yield _Seen(index, Thumbnail.of(scene, planes), (step.back, step.ahead) if step else None)
+            parts = kind.to_planes(output)
+            earlier, scene = scene, scene_of(source, parts[0].values, linear=linear_source)
+            step = step_between(earlier, scene, "thorough")
+            yield _Seen(index, [Thumbnail.of(scene, part) for part in parts], (step.back, step.ahead) if step else None)
 
-    bounds = [-1, *sorted(set(map(int, keys))), frames]
-    found: defaultdict[int, dict[int, Pixels]] = defaultdict(dict)
+    def is_kept(index: int) -> bool:
+        return index % KEY_STRIDE == 0 or any(abs(index - key) <= _NEAR for key in keys)
+
+    exact, painted = {}, {}
+    for key, paint in keys.items():
+        require(key in range(frames), "key", key, f"a frame from 0 to {frames - 1}")
+        ((_, output),) = read(key, key + 1)
+        check_keyable(kind, kind.to_planes(output)[0], option("key"), is_painted=paint is not None)
+        exact[key] = paint(output) if paint else output
+        painted[key] = [part.values for part in kind.to_planes(exact[key])] if paint else [None]
+
+    bounds = [-1, *sorted(keys), frames]
+    found: defaultdict[int, dict[int, KeyTarget]] = defaultdict(dict)
     for last, key, following in zip(bounds, bounds[1:], bounds[2:], strict=False):
         for walk in (_behind(see, key, max(last, 0)), _ahead(see(key, min(following + 1, frames)))):
-            for index, look in _looks(walk):
-                found[index][key] = look
-    return {index: _between(index, looks) for index, looks in found.items()}
+            for index, target in _targets(walk, painted[key], is_kept):
+                found[index][key] = target
+    return {index: _between(index, targets)._replace(exact=exact.get(index)) for index, targets in found.items()}
 
 
-def check_keyable(kind: Kind, planes: Planes, asked: str) -> None:
-    if planes.nature is Nature.VOTES:
-        raise SteadyframeError(f"{asked} holds a tone or a scale, and {kind} has neither. Leave it out.")
+def check_keyable(kind: Kind, planes: Planes, asked: str, *, is_painted: bool = False) -> None:
+    is_matte = planes.nature is Nature.VOTES and not planes.labels
+    if is_painted and not (is_matte or planes.nature is Nature.TEXTURE):
+        raise SteadyframeError(f"A painted {asked} corrects a picture or a matte, and this is {kind.description}.")
+    if not is_painted and planes.nature is Nature.VOTES:
+        advice = "Give a painted image with it, or leave it out" if is_matte else "Leave it out"
+        raise SteadyframeError(f"{asked} holds a tone or a scale, and {kind} has neither. {advice}.")
+
+
+@dataclass
+class KeyFollower:
+    """Matches one part of a shot's outputs to the keys' targets, and carries the last picture between them."""
+
+    part: int
+    holds_tone: bool = False
+    """Whether a key decided the newest frame's brightness."""
+    _path: KeyPath | None = None
+    _live: Dissolve | None = None
+    """After a key that was pushed, for which no targets were found beforehand."""
+
+    def followed(self, planes: Planes, scene: Scene, step: Step | None, index: int, target: KeyTarget | None) -> Pixels:
+        stored, is_key = target.pictures.get(self.part) if target else None, target and target.exact is not None
+        if is_key and stored is None and planes.nature is not Nature.VOTES:
+            frame = Thumbnail.of(scene, planes)
+            self._path, self._live = KeyPath.at(frame, frame.planes), Dissolve.at(frame)
+            self.holds_tone = True
+            return planes.values
+        if stored is None and not (self._path and step and (target or self._live)):
+            self._path, self.holds_tone = None, False
+            return planes.values
+        frame, hold = Thumbnail.of(scene, planes), target.hold if target else 0
+        if stored is not None:
+            self._path = KeyPath.at(frame, wanted := stored.astype(np.float32))
+        else:
+            assert self._path
+            assert step
+            self._path = self._path.moved(step.back)
+            wanted = self._path.carried(frame)
+            if self._live:
+                live = self._live.moved(step.back, frame)
+                self._live, hold = live if live.hold else None, live.hold
+                self._path = self._path if index % KEY_STRIDE else KeyPath.at(frame, wanted)
+        self.holds_tone = not takes_only_colour(frame.planes, wanted)
+        return planes.values if is_key else matched(planes.values, frame, wanted, hold)
 
 
 def _ahead(frames: Iterator[_Seen]) -> Walk:
-    yield (key := next(frames)).number, key.view, None
-    for index, view, routes in frames:
-        if routes is None:
+    yield next(frames), None
+    for frame in frames:
+        if frame.routes is None:
             return
-        yield index, view, routes[0]
+        yield frame, frame.routes[0]
 
 
 def _behind(see: Callable[[int, int], Iterator[_Seen]], key: int, first: int) -> Walk:
@@ -205,27 +145,52 @@ def _behind(see: Callable[[int, int], Iterator[_Seen]], key: int, first: int) ->
     for top in range(key, first, -_CHUNK):
         chunk = list(see(max(first, top - _CHUNK), top + 1))[::-1]
         if top == key:
-            yield key, chunk[0].view, None
+            yield chunk[0], None
         for later, earlier in itertools.pairwise(chunk):
             if later.routes is None:
                 return
-            yield earlier.number, earlier.view, later.routes[1]
+            yield earlier, later.routes[1]
 
 
-def _looks(walk: Walk) -> Iterator[tuple[int, Pixels]]:
-    """At the key, at every stride, and where the walk ends, which may be where the filter begins."""
-    hold = None
-    for index, view, route in walk:
-        hold = hold.moved(route) if hold and route else KeyPath.at(view, view.planes)
-        if route is None or index % KEY_STRIDE == 0:
-            hold = KeyPath.at(view, hold.recolouring(view)[1] if route else view.planes)
-            yield index, hold.reference.planes.astype(np.float16)
-    if hold and route and index % KEY_STRIDE:
-        yield index, hold.recolouring(view)[1].astype(np.float16)
+def _targets(
+    walk: Walk, painted: list[Pixels] | list[None], is_kept: Callable[[int], bool]
+) -> Iterator[tuple[int, KeyTarget]]:
+    """The walk's last frame has pictures too, since the filter may begin there."""
+    if (start := next(walk, None)) is None:
+        return
+    frame = start[0]
+    paths = [KeyPath.at(part, part.wanted(values)) for part, values in zip(frame.parts, painted, strict=False)]
+    dissolve, pictures = Dissolve.at(frame.parts[0]), [path.wanted for path in paths]
+
+    def carried() -> list[Pixels]:
+        return [path.carried(part) for path, part in zip(paths, frame.parts, strict=False)]
+
+    def target() -> tuple[int, KeyTarget]:
+        return frame.number, KeyTarget(dissolve.hold, {at: one.astype(np.float16) for at, one in enumerate(pictures)})
+
+    yield target()
+    for travelled, (frame, route) in enumerate(walk, 1):
+        assert route
+        paths, dissolve = [path.moved(route) for path in paths], dissolve.moved(route, frame.parts[0])
+        is_renewed = travelled % KEY_STRIDE == 0  # before the chained flow's errors have added up
+        pictures = carried() if is_renewed or is_kept(frame.number) else []
+        paths = list(map(KeyPath.at, frame.parts, pictures)) if is_renewed else paths
+        pictures = pictures if is_kept(frame.number) else []
+        yield target()
+        if not dissolve.hold:
+            break
+    pictures = pictures or carried()
+    yield target()
 
 
-def _between(index: int, looks: dict[int, Pixels]) -> Pixels:
-    """Takes each key's look for this frame. Half floats keep a long shot's looks small."""
-    middle = index if index in looks else min(index + KEY_STRIDE // 2, max(looks))  # of the frames that it serves
-    weights = [1 / (abs(middle - key) + 1e-6) for key in looks]
-    return np.average(list(looks.values()), axis=0, weights=weights).astype(np.float16)
+def _between(index: int, targets: Mapping[int, KeyTarget]) -> KeyTarget:
+    """One target from those of the keys on both sides."""
+    if index in targets:
+        return targets[index]
+    weights = {key: (target.hold + 1e-6) / abs(index - key) for key, target in targets.items()}
+    pictures = {}
+    for part in targets[max(weights, key=weights.__getitem__)].pictures:
+        keys = [key for key, target in targets.items() if part in target.pictures]
+        mean = np.average([targets[key].pictures[part] for key in keys], axis=0, weights=[weights[key] for key in keys])
+        pictures[part] = mean.astype(np.float16)
+    return KeyTarget(max(target.hold for target in targets.values()), pictures)

@@ -2,14 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyframe.filter.maths import blend_into, energy, half_at, mixed, size_of, variance
-from steadyframe.image.flow import estimate_flow, guide_of, is_cut, pixel_grid, pull, reversed_flow, stays_inside
+from steadyframe.filter.maths import blend_into, energy, grey, half_at, mixed, size_of, variance
+from steadyframe.image.flow import (
+    estimate_flow,
+    guide_of,
+    is_cut,
+    pixel_grid,
+    pull,
+    reversed_flow,
+    rough_flow,
+    stays_inside,
+)
 from steadyframe.image.pixels import Pixels, as_rgb, blurred, resized, shrunk
 from steadyframe.kinds.light import light_as_tones
 
@@ -19,6 +28,8 @@ _NOISE = 0.003
 _SAMPLE_STEP = 6
 
 Bytes = NDArray[np.uint8]
+Effort = Literal["live", "usual", "thorough"]
+"""Live video has no time for the usual flow. One that is followed far is searched both ways, which shows occlusions."""
 
 _GUIDE_PIXELS = 100_000
 _GRID_PIXELS = 6400
@@ -34,32 +45,37 @@ class Route(NamedTuple):
     trust: Pixels
     """(H, W, 1): 1 where going there and back ends at the start, falling to 0 at occlusions."""
 
+    def resized(self, size: tuple[int, int]) -> "Route":
+        flow = mixed(resized(self.flow, size), np.diag(np.divide(size, size_of(self.flow))))
+        return Route(flow, resized(self.trust, size))
+
     def then(self, onward: "Route") -> "Route":
         """This route, continued from the frame at which it ends."""
         flow, trust = (pull(one, self.flow, cv2.INTER_LINEAR) for one in onward)
         return Route(self.flow + flow, self.trust * trust)
 
 
-def find_routes(earlier: Pixels, later: Pixels) -> tuple[Route, Route] | None:
+def find_routes(earlier: Pixels, later: Pixels, effort: Effort) -> tuple[Route, Route] | None:
     """Back from the later guide, and ahead from the earlier one. None at a cut."""
-    flow = estimate_flow(later, earlier, quick=True)
+    flow = rough_flow(later, earlier) if effort == "live" else estimate_flow(later, earlier, quick=effort == "usual")
     if is_cut(later, earlier, flow):
         return None
-    flow = settled(flow, *(mixed(guide, np.full((1, 3), 1 / 3)) for guide in (later, earlier)))
-    reverse = reversed_flow(flow)
+    now, then = grey(later), grey(earlier)
+    flow = settled(flow, now, then)
+    reverse = settled(estimate_flow(earlier, later), then, now) if effort == "thorough" else reversed_flow(flow)
     return _route(flow, reverse), _route(reverse, flow)
 
 
-def settled(flow: Pixels, grey: Pixels, other: Pixels) -> Pixels:
+def settled(flow: Pixels, here: Pixels, other: Pixels) -> Pixels:
     """A flat area fits any flow. So the motion around a place replaces its own wherever it fits the source as well."""
-    texture = np.asarray(cv2.cornerMinEigenVal(grey, 5), np.float32)[..., None]
+    texture = np.asarray(cv2.cornerMinEigenVal(here, 5), np.float32)[..., None]
     camera, sure = _camera_motion(flow, texture), texture / (texture + _FLAT)
     size = size_of(flow)
     nearby = blurred(resized(np.dstack([(flow - camera) * sure, sure]), (size[0] // 8, size[1] // 8)), 2)
     around = camera + resized(nearby[..., :2] / (nearby[..., 2:] + 0.01), size)
 
     def misfit(candidate: Pixels) -> Pixels:
-        return blurred(np.square(grey - pull(other, candidate, cv2.INTER_LINEAR)), 3)
+        return blurred(np.square(here - pull(other, candidate, cv2.INTER_LINEAR)), 3)
 
     allowed = misfit(flow) + _NOISE**2
     for simpler in (around, camera):
@@ -105,8 +121,8 @@ class Scene:
     def without_source(cls, planes: Pixels) -> "Scene":
         """A picture over its own local brightness hardly changes with exposure, so it can stand in for a source."""
         small = guide_of(planes[..., :1] if planes.shape[2] != 3 else planes, _GUIDE_PIXELS)
-        grey = mixed(small, np.full((1, 3), 1 / 3)).clip(0) + _DARK
-        guide = as_rgb((grey / (2 * blurred(grey, 6))).clip(0, 1))
+        brightness = grey(small).clip(0) + _DARK
+        guide = as_rgb((brightness / (2 * blurred(brightness, 6))).clip(0, 1))
         return cls(guide, guide, None)
 
 
@@ -158,7 +174,7 @@ class Track(NamedTuple):
     """From the frame before. None at a cut, and at the start."""
 
 
-def step_between(earlier: Scene | None, later: Scene) -> Step | None:
+def step_between(earlier: Scene | None, later: Scene, effort: Effort = "usual") -> Step | None:
     """None at a cut, and at the start. A dim or hazy source is followed as a bright one would be."""
     if earlier is None:
         return None
@@ -167,7 +183,7 @@ def step_between(earlier: Scene | None, later: Scene) -> Step | None:
         gain, middle = _levels(guides)
         if later.tracked is later.guide:  # linear light is tracked at an exposure of its own
             tracked = [(guide * gain + (0.5 - middle * gain)).clip(0, 1) for guide in guides]
-    routes = find_routes(*tracked)
+    routes = find_routes(tracked[0], tracked[1], effort)
     return routes and Step(*routes, guides, gain)
 
 

@@ -37,6 +37,7 @@ _UNDER_A_KEY = 0.02
 class _ToneFrame:
     planes: Packed
     source: Bytes | None
+    is_key: bool
     link: Link | None = None
     grain: Grain | None = None
     correction: Pixels | None = None
@@ -64,7 +65,7 @@ class ToneFilter:
     def add(self, planes: Planes, scene: Scene, step: Step | None) -> None:
         values, small = planes.values, resized(planes.values, size_of(scene.guide)).copy()
         self._extremes.append(span := extremes(values))
-        frame = _ToneFrame(pack(values, *span), scene.full)
+        frame = _ToneFrame(pack(values, *span), scene.full, planes.is_key)
         if self._newest and step:
             earlier, earlier_small = self._newest
             flicker, self._known = find_flicker(earlier_small, small, step, self._known)
@@ -121,6 +122,7 @@ class ToneFilter:
                 functools.partial(unexplained, frame, frame.source),
                 frame.source,
                 frame.link.step if frame.link else None,
+                frame.is_key,
             )
             for frame in frames
             if frame.source is not None

@@ -11,7 +11,7 @@ import numpy as np
 from steadyframe.filter.fine import Averaging, FineFrame, average, fine_stiffness
 from steadyframe.filter.maths import Matrix, Packed, grey, half_at, pack, size_of
 from steadyframe.filter.motion import Bytes, Scene, Step
-from steadyframe.filter.strength import HISTORY, Schedule
+from steadyframe.filter.strength import Schedule
 from steadyframe.image.flow import pull
 from steadyframe.image.pixels import Pixels, in_fours, resized
 from steadyframe.kinds.planes import Nature, Planes
@@ -33,6 +33,7 @@ class _VoteFrame(NamedTuple):
     labels: tuple[int, ...]
     source: Bytes
     step: Step | None
+    is_key: bool
 
 
 class VoteFilter:
@@ -49,7 +50,9 @@ class VoteFilter:
 
     def add(self, planes: Planes, scene: Scene, step: Step | None) -> None:
         source = cv2.convertScaleAbs(scene.guide, alpha=255) if scene.full is None else scene.full
-        self._waiting.append(_VoteFrame(pack(planes.values, 0, 1), planes.labels, np.asarray(source, np.uint8), step))
+        self._waiting.append(
+            _VoteFrame(pack(planes.values, 0, 1), planes.labels, np.asarray(source, np.uint8), step, planes.is_key)
+        )
         # Only votes near to a tie show in the result.
         small = planes._replace(values=(2 * resized(planes.values, size_of(scene.guide)) - 0.5).clip(0, 1))
         if step and self._newest:
@@ -65,7 +68,9 @@ class VoteFilter:
         def votes(frame: _VoteFrame) -> Pixels:
             return _for_labels(frame.votes.unpacked(), frame.labels, labels)
 
-        inputs = [FineFrame(functools.partial(votes, frame), frame.source, frame.step) for frame in frames]
+        inputs = [
+            FineFrame(functools.partial(votes, frame), frame.source, frame.step, frame.is_key) for frame in frames
+        ]
         usual = _MOST_STIFFNESS * (1 - half_at(np.square(self._wobble_px()), _HALF_STIFF_PX**2))
         stiffness = fine_stiffness(np.full_like(self._newest.values[..., :1], usual), self._schedule)
         gain = max((frame.step.gain for frame in frames if frame.step), default=1)
@@ -83,12 +88,11 @@ class VoteFilter:
 
 
 def _strays(earlier: Planes, later: Planes, step: Step) -> Matrix:
-    """Sums of change along the flow and of slope, whose ratio is a distance: the votes', then the source's near them."""
+    """Summed change along the flow and summed slope, whose ratio is a distance: of the votes, then of the source."""
     labels = tuple(sorted({*earlier.labels, *later.labels}))
     votes = [_for_labels(one.values, one.labels, labels) for one in (earlier, later)]
-    (change, edges), (source_change, source_edges) = (
-        _change_and_slope(*pair, step.back.flow) for pair in (votes, map(grey, step.guides))
-    )
+    change, edges = _change_and_slope(votes[0], votes[1], step.back.flow)
+    source_change, source_edges = _change_and_slope(grey(step.guides[0]), grey(step.guides[1]), step.back.flow)
     seen = step.back.trust * half_at(np.square(np.square(source_change * (step.gain / _TOLERANCE))), 1)
     pairs = [(seen, change), (seen, edges), (edges, source_change), (edges, source_edges)]
     return np.array([np.vdot(*pair) for pair in pairs], np.float64)

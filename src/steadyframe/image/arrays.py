@@ -50,7 +50,8 @@ class Form(NamedTuple):
 
     def written(self, output: Pixels, *, raw: bool) -> Any:
         """The way back from `as_floats`."""
-        values: Values = output[..., 0] if self.channel_axis is None else np.moveaxis(output, 2, self.channel_axis)
+        axis = self.of_floats().channel_axis if output.shape[2] > 1 else self.channel_axis  # grey may gain colour
+        values: Values = output[..., 0] if axis is None else np.moveaxis(output, 2, axis)
         if self.dtype.kind != "f":
             values = (values * (1 if raw else top_code(self.dtype))).round()
         if self.dtype.kind in "ui":

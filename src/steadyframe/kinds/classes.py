@@ -156,7 +156,7 @@ class Classes(Kind):
         return [Planes(votes, Nature.VOTES, tuple(labels.tolist()))]
 
     def from_planes(self, parts: Sequence[Planes]) -> Pixels:
-        votes, _, labels = parts[0]
+        votes, labels = parts[0].values, parts[0].labels
         if self.channels == 1:
             return np.array(labels, np.float32)[votes.argmax(2)][..., None]
         shares: Pixels = np.full((*votes.shape[:2], self.channels), _NEVER, np.float32)

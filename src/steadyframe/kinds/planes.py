@@ -26,6 +26,8 @@ class Planes(NamedTuple):
     nature: Nature
     labels: tuple[int, ...] = ()
     """What each channel votes for, where that differs between frames. A label that is left out has no votes."""
+    is_key: bool = False
+    """Whether it is to stay as it is, and draw its neighbours toward it."""
 
 
 def opacity_as_votes(opacity: Pixels) -> Planes:

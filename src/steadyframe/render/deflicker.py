@@ -1,17 +1,19 @@
 """Steady a clip that was processed frame by frame, or one that flickers by itself."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from steadyframe.errors import SteadyframeError, memory_advice, option, require
 from steadyframe.filter.strength import DEFAULT_SMOOTH, check_smooth
+from steadyframe.kinds.picture import Picture
 from steadyframe.media.arrays import ArrayClip
 from steadyframe.media.clip import PIPE, Time
 from steadyframe.progress import OnProgress, ignore
 from steadyframe.render.batch import NAME, is_batch, named, render_each
 from steadyframe.render.job import Job, RenderOptions
+from steadyframe.render.paintings import read_keys
 from steadyframe.render.pair import Pair, check_clips, is_path
 from steadyframe.render.processed import Processed
 from steadyframe.render.render import render, render_in_memory
@@ -35,7 +37,7 @@ def deflicker(  # type: ignore[misc]
     *,
     kind: str | None = None,
     smooth: float = DEFAULT_SMOOTH,
-    key: int | Sequence[int] = (),
+    key: int | Sequence[int] | Mapping[int, Any] = (),
     texture: bool = False,
     compare: bool = False,
     cutout: bool = False,
@@ -59,13 +61,15 @@ def deflicker(  # type: ignore[misc]
     With "{name}" in `output`, `processed` may be a list of clips, and each is a job of its own. Its name then also
     fills any "{name}" in `source` and `report`.
 
-    `smooth` runs from 0 (no change) to 1. The look of each `key` frame, counted from 0, holds through its shot.
+    `smooth` runs from 0 (no change) to 1. The look of each `key` frame, counted from 0, holds through its shot. A
+    mapping gives each key an image that was painted for it, as a path or an array, or None for the frame as it is.
     `texture` steadies fine texture with no source too, as in generated video. It would also calm grain and rain.
     `compare` puts `processed` on the left of the result. With a smaller `height`, the work is done at that size. The
     other options are as for `run`.
     """
     check_smooth(smooth)
-    keys = sorted(set(key)) if isinstance(key, Iterable) else [key]
+    keys = read_keys(key)
+    adds_colour = any(painting and painting.has_colour for painting in keys.values())
     require(smooth > 0 or not keys, "smooth", smooth, f"above 0 for {option('key')} to act")
     if processed is None or (output is None and is_path(processed)):
         raise SteadyframeError(
@@ -98,7 +102,7 @@ def deflicker(  # type: ignore[misc]
             asked = option("key" if keys and PIPE in paths else "report")
             raise SteadyframeError(f"{asked} reads the clips twice, and a pipe can be read only once. Use files.")
         with memory_advice(f"Use fewer workers, or a smaller {option('height')}."):
-            unfiltered = _from_clip(Pair.open(source, clip, fps, may_be_linear=kind == "light"), options)
+            unfiltered = _from_clip(Pair.open(source, clip, fps, may_be_linear=kind == "light"), options, adds_colour)
             job = _job(
                 unfiltered,
                 Smoothed(
@@ -125,7 +129,7 @@ def deflicker(  # type: ignore[misc]
     )
 
 
-def _from_clip(pair: Pair, options: RenderOptions) -> FromClip:
+def _from_clip(pair: Pair, options: RenderOptions, adds_colour: bool) -> FromClip:
     assert pair.processed is not None
     if options.cutout and pair.source is None:
         raise SteadyframeError(
@@ -133,7 +137,12 @@ def _from_clip(pair: Pair, options: RenderOptions) -> FromClip:
         )
     if options.output is None:
         _check_frame_for_frame(pair)
-    form, kind = Processed.probe(pair.processed, pair.source, "matte" if options.cutout else options.kind)
+    name = "matte" if options.cutout else options.kind
+    form, kind = Processed.probe(pair.processed, pair.source, name)
+    if adds_colour and name is None and kind.name == "depth" and not form.colour_map:  # a smooth grey clip
+        form, kind = Processed.probe(pair.processed, pair.source, "picture")
+    if adds_colour and isinstance(kind, Picture) and kind.channels == 1:
+        form, kind = replace(form, channels=3), replace(kind, channels=3)
     if options.height is None or options.height >= pair.info.height or form.panels:
         return FromClip(pair, form, kind, options.compare)
     panels, height = 1 + options.compare, int(options.height)

@@ -1,8 +1,9 @@
 """Where a render's outputs come from, and the stages that change them. A stage wraps any other, and is one."""
 
+import functools
 import itertools
 from collections import Counter, deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,12 +15,13 @@ from numpy.typing import NDArray
 from steadyframe.errors import SteadyframeError, option, require
 from steadyframe.filter import findings
 from steadyframe.filter.deflicker import Filter
-from steadyframe.filter.keyframes import find_looks
+from steadyframe.filter.keyframes import KeyTarget, find_targets
 from steadyframe.filter.motion import Track
 from steadyframe.image.pixels import Pixels, is_finite, resized
 from steadyframe.kinds.kind import Kind
 from steadyframe.media.clip import ClipFrame, Source, clock
 from steadyframe.progress import OnProgress, Progress
+from steadyframe.render.paintings import Painting
 from steadyframe.render.pair import Pair
 from steadyframe.render.processed import Processed
 
@@ -209,10 +211,10 @@ class Smoothed:
 
     inner: Outputs
     smooth: float
-    keys: Sequence[int] = ()
+    keys: Mapping[int, Painting | None] = field(default_factory=dict)
     keeps_source: bool = False
     """Whether anything after it needs the source's frames, which otherwise do not wait in memory beside the filter."""
-    looks: Mapping[int, Pixels] = field(default_factory=dict)
+    targets: Mapping[int, KeyTarget] = field(default_factory=dict)
     texture: bool = False
 
     def __post_init__(self) -> None:
@@ -242,7 +244,8 @@ class Smoothed:
         return self.inner.inputs_of(range(self.pair.length or 0) if self.keys else self._widened(span))
 
     def identity(self) -> dict[str, object]:
-        return {"smooth": self.smooth, "key": self.keys, "texture": self.texture or None, **self.inner.identity()}
+        keys = [f"{at}={painting.checksum:08x}" if painting else at for at, painting in self.keys.items()]
+        return {"smooth": self.smooth, "key": keys, "texture": self.texture or None, **self.inner.identity()}
 
     def findings(self, remarks: Counter[str]) -> list[str]:
         return [*self.inner.findings(remarks), *findings.sentences(remarks)]
@@ -255,8 +258,9 @@ class Smoothed:
                 on_progress(Progress.of_frames("Following the keys", frame.index, length))
                 yield frame.source.pixels if frame.source else None, frame.output
 
-        looks = find_looks(read, self.keys, length, kind, linear_source=self.pair.linear_source)
-        return replace(self, inner=inner, looks=looks)
+        keys = {at: painting and functools.partial(painting.over, kind) for at, painting in self.keys.items()}
+        targets = find_targets(read, keys, length, kind, linear_source=self.pair.linear_source)
+        return replace(self, inner=inner, targets=targets)
 
     def _filter(self, start: int) -> Filter:
         return Filter(
@@ -264,7 +268,7 @@ class Smoothed:
             self.smooth,
             start=start,
             linear_source=self.pair.linear_source,
-            looks=self.looks,
+            looks=self.targets,
             texture=self.texture,
         )
 
