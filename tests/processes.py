@@ -5,4 +5,4 @@ import multiprocessing
 FORKS = multiprocessing.get_context(
     "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 )
-FORKS.set_forkserver_preload(["torch._dynamo", "steadyframe.cli", "steadyframe.training.stabilize"])
+FORKS.set_forkserver_preload(["lightning.fabric", "torch._dynamo", "steadyframe.cli", "steadyframe.training.stabilize"])

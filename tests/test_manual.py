@@ -14,6 +14,7 @@ import torch
 import steadyframe as sf
 from steadyframe import baselines, steerable
 from steadyframe.demo.network import WEIGHTS, Glass
+from steadyframe.models.hub import resnet18_weights
 from steadyframe.training.settings import Settings
 from tests import networks
 from tests.commands import steadyframe
@@ -46,17 +47,28 @@ def pages_with(examples):
     return pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem)
 
 
+@pytest.fixture(scope="module")
+def has_resnet18():
+    try:
+        return bool(resnet18_weights())
+    except sf.SteadyframeError:
+        return False
+
+
 @pytest.fixture
-def users_folder(tmp_path, monkeypatch, photos, clip, resnet18):
+def users_folder(tmp_path, monkeypatch, small_photos, clip, has_resnet18):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(Settings, "share_done", lambda self, step, seconds: step / 2)
-    monkeypatch.setattr("steadyframe.training.step._STEPS_AT_A_RATE", 1)
+    monkeypatch.setattr("steadyframe.training.loop.find_rate", lambda *_: 1e-3)
+    if not has_resnet18:  # the examples still run, without the style term
+        monkeypatch.setattr("steadyframe.training.step.resnet18_weights", dict)
+        monkeypatch.setattr("steadyframe.training.step.StyleLoss", lambda *_: None)
     Path("net.py").write_text(NET)
     torch.save(networks.Aliasing().state_dict(), "weights.pth")
     sf.save(sf.load(Glass(), weights=WEIGHTS), "before.pth")
     for name in ("photos", "targets"):
-        shutil.copytree(photos, name)
+        shutil.copytree(small_photos, name)
     for name in ("clip.mp4", "processed.mp4"):
         ffmpeg("-i", clip / "%03d.png", "-pix_fmt", "yuv420p", name)
     yield

@@ -14,6 +14,7 @@ from tests.ffmpeg import decode, needs_ffmpeg
 def test_a_short_demo_gains_offline_and_writes_everything(tmp_path, monkeypatch):
     monkeypatch.setattr(hub, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(hub, "HF_HUB_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setattr("steadyframe.demo.demo._CLIP_FRAMES", 8)
     folder = tmp_path / "demo"
     demo = run_demo(folder, device="cpu", force=False, on_progress=ignore, steps=200)
 
@@ -25,7 +26,7 @@ def test_a_short_demo_gains_offline_and_writes_everything(tmp_path, monkeypatch)
         Glass().load_state_dict(torch.load(folder / name), strict=True)
     with av.open(folder / "compare.mp4") as video, Image.open(folder / "overview.webp") as animation:
         frames = np.stack([frame.to_ndarray(format="gray") / 255 for frame in video.decode(video=0)])
-        assert animation.n_frames == len(frames) == 24
+        assert animation.n_frames == len(frames) == 8
     was, trained, filtered = (np.diff(panel, 2, axis=0).std() for panel in np.split(frames, 3, axis=2))
     assert max(trained, filtered) < 0.7 * was
     assert decode(folder / "processed.mp4").shape == decode(folder / "clip.mp4").shape

@@ -180,6 +180,17 @@ def test_a_stopped_run_of_the_release_resumes_and_trains_only_what_is_missing(tm
     assert [row["figures"]["accuracy"]["mean"] for row in rows] == pytest.approx([-1, 25, 100 / 6, -1, -1, -1])
 
 
+def test_a_folder_is_refused_once_the_content_of_any_frame_of_its_data_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(Trainer, "__call__", lambda self, trial: Findings({"accuracy": 50}))
+    (data := tmp_path / "data").mkdir()
+    writers.write_gestures(data)
+    command = ["reproduce", "gestures", "--scale", "smoke", "--data", data, "-o", tmp_path / "out"]
+    assert steadyframe(*command).code == 0
+    last = max(path for path in data.rglob("*") if path.is_file())
+    last.write_bytes(last.read_bytes()[:-1] + b"\0")
+    assert "the data differed" in steadyframe(*command).err
+
+
 @pytest.mark.parametrize("finished", [True, False])
 def test_results_of_an_earlier_set_up_are_shown_and_never_added_to(finished, tmp_path):
     def contents():

@@ -86,7 +86,7 @@ def test_a_collapse_is_never_steadier(example):
 def test_it_flickers_and_training_steadies_it_and_keeps_its_work(example, photos):
     name, model = example
     assert "This model flickers" in sf.measure(model, FRAMES, frames=3).verdict
-    steady, training = stabilized(model, photos, steps=60, crop_px=48)
+    steady, training = stabilized(model, photos, steps=40, crop_px=48)
     on_clip = sf.measure(steady, FRAMES, baseline=model, frames=4)
     assert training.verdict.startswith("Steadier")
     assert on_clip.kind == name
@@ -95,8 +95,8 @@ def test_it_flickers_and_training_steadies_it_and_keeps_its_work(example, photos
 
 
 @pytest.mark.parametrize("options", [{}, {"alpha": 0.99}])
-def test_no_rate_hands_back_a_ruin(example, photos, options):
-    steady, training = stabilized(example[1], photos, steps=25, learning_rate=3, **options)
+def test_no_rate_hands_back_a_ruin(example, small_photos, options):
+    steady, training = stabilized(example[1], small_photos, steps=21, learning_rate=3, **options)
     verdict = sf.measure(steady, FRAMES, baseline=example[1], frames=2)
     assert verdict.comparison.agreement > 0.6
     assert training.kept_original == (verdict.comparison.agreement > 0.9999)

@@ -89,14 +89,12 @@ def test_a_steady_model_is_not_redrawn_for_a_small_gain_unless_the_strength_is_f
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 @pytest.mark.parametrize("mode", ["targets", "degrade"])
-def test_true_targets_pull_the_model_toward_them(small_photos, tmp_path, mode, preset):
+def test_true_targets_pull_the_model_toward_them(photos, tmp_path, mode, preset):
     """Either way the target is 1.25 times the input."""
-    for path in small_photos.iterdir():
-        write_image(tmp_path / path.name, 0.8 * photo(path.stem, 64, 80))
-    images, options = (
-        (tmp_path, {"targets": small_photos}) if mode == "targets" else (small_photos, {"degrade": lambda y: 0.8 * y})
-    )
-    steady, _ = stabilized(Gain(), images, steps=60, alpha=0.5, learning_rate=0.15, preset=preset, **options)
+    for path in photos.iterdir():
+        write_image(tmp_path / path.name, 0.8 * photo(path.stem, 160, 200))
+    images, options = (tmp_path, {"targets": photos}) if mode == "targets" else (photos, {"degrade": lambda y: 0.8 * y})
+    steady, _ = stabilized(Gain(), images, steps=60, alpha=0.5, learning_rate=0.1, preset=preset, **options)
     assert steady(torch.tensor(0.5)).item() == pytest.approx(0.625, abs=0.04)
 
 

@@ -64,16 +64,17 @@ def _launch(device: torch.device, count: int) -> "Fabric":
 
     The environment is always named. Left to guess, Fabric takes any Slurm job to have started all the processes.
     """
+    require(str(device) in ("cpu", "cuda"), "device", str(device), f"cpu or cuda for {option('devices', count)}")
+    if device.type == "cuda" and count > torch.cuda.device_count():
+        raise SteadyframeError(f"{option('devices')} is {count}, but only {torch.cuda.device_count()} are present.")
+    by_srun = _started_by_srun(count)
     from lightning.fabric import Fabric  # which takes seconds to import
     from lightning.fabric.plugins.environments.lightning import LightningEnvironment
     from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
     from lightning.fabric.strategies.ddp import DDPStrategy
 
-    require(str(device) in ("cpu", "cuda"), "device", str(device), f"cpu or cuda for {option('devices', count)}")
-    if device.type == "cuda" and count > torch.cuda.device_count():
-        raise SteadyframeError(f"{option('devices')} is {count}, but only {torch.cuda.device_count()} are present.")
     strategy = DDPStrategy(
-        cluster_environment=SLURMEnvironment() if _started_by_srun(count) else LightningEnvironment(),
+        cluster_environment=SLURMEnvironment() if by_srun else LightningEnvironment(),
         process_group_backend=None if torch.distributed.is_nccl_available() else "gloo",  # Windows has no NCCL
         find_unused_parameters=True,
         broadcast_buffers=False,
