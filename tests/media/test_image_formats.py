@@ -51,7 +51,8 @@ def test_tiff_is_read_as_its_specification_says(tmp_path, values, storage, is_pl
     else:
         np.testing.assert_allclose(frame.alpha, wanted[..., -1], atol=1e-6)
     divisor = np.where(wanted[..., -1:] > 0, wanted[..., -1:], 1) if extras == ["assocalpha"] else 1
-    np.testing.assert_allclose(frame.pixels, wanted[..., :colours] / divisor, rtol=1e-5)
+    most = np.inf if samples.dtype.kind == "f" else 1
+    np.testing.assert_allclose(frame.pixels, np.minimum(wanted[..., :colours] / divisor, most), rtol=1e-5)
     assert (info.linear, info.bits, info.files) == (samples.dtype.kind == "f", 8 * samples.itemsize, [path])
 
 

@@ -131,6 +131,8 @@ def _replace_main_layer(parts: list[_Part], frame: ClipFrame, *, keep_glow: bool
     homes, old = _homes(parts), _main_layer(parts)
     if old.pixels.shape != frame.pixels.shape:
         return False
+    if frame.alpha is None:  # as where the clip's alpha is opaque
+        frame = ClipFrame(frame.pixels, old.alpha)
     colours, alpha_name = _main_channels(sorted(homes))
     before, after = (_stored(one, colours, alpha_name or "A", keep_glow=keep_glow) for one in (old, frame))
     for name, plane in after.items():

@@ -48,7 +48,9 @@ def as_frame(values: NDArray[Any], bits: int = 0, *, premultiplied: bool = False
     if pixels.shape[2] not in (2, 4):
         return ClipFrame(pixels)
     colour, alpha = pixels[..., :-1].copy(), pixels[..., -1].copy()
-    return ClipFrame(unpremultiplied(colour, alpha) if premultiplied else colour, alpha)
+    if premultiplied:
+        colour = unpremultiplied(colour, alpha)
+    return ClipFrame(colour.clip(max=1) if premultiplied and values.dtype.kind != "f" else colour, alpha)
 
 
 def unpremultiplied(colour: Pixels, alpha: Pixels) -> Pixels:
