@@ -1,6 +1,6 @@
 """FFmpeg's own programs, as a writer and a reader that share no code with the product.
 
-Starting one takes longer than most tests do. So none runs twice on the same input, and PyAV lists packets.
+Starting one takes longer than most tests do. So none runs twice on the same input, and PyAV gives packets and raw codes.
 """
 
 import hashlib
@@ -69,6 +69,15 @@ def packets(path, stream="v:0"):
     with av.open(str(path)) as file:
         track = getattr(file.streams, {"v": "video", "a": "audio", "s": "subtitles"}[kind])[int(index or 0)]
         return [(float(one.pts * one.time_base), one.pos, one.size) for one in file.demux(track) if one.pts is not None]
+
+
+def stored_planes(path):
+    """Each frame's planes of 8-bit codes, with no conversion."""
+    with av.open(str(path)) as file:
+        return [
+            [np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes]
+            for frame in file.decode(video=0)
+        ]
 
 
 def zero_packet(path, number, stream="v:0"):

@@ -24,7 +24,13 @@ def assert_refused(source, message):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("a.mp4", ""), ("a.mp4", "-movflags +faststart"), ("a.mkv", ""), ("a.webm", "-b:v 2M"), ("a.avi", "-c:v mjpeg")],
+    [
+        ("a.mp4", ""),
+        ("a.mp4", "-movflags +faststart"),
+        ("a.mkv", ""),
+        ("a.webm", "-b:v 2M -deadline realtime"),
+        ("a.avi", "-c:v mjpeg"),
+    ],
 )
 def test_a_truncated_file(tmp_path, name, options):
     source = encode(tmp_path / name, np.random.default_rng(0).random((30, 32, 48, 3)), options)

@@ -28,11 +28,11 @@ FILES = {
     "open-gop.ts": OPEN_GOP,
     "open-gop.h264": OPEN_GOP,
     "h264.avi": OPEN_GOP,
-    "hevc.mp4": "-c:v libx265 -x265-params keyint=12:log-level=none",
+    "hevc.mp4": "-c:v libx265 -preset ultrafast -x265-params keyint=12:log-level=none",
     "mpeg2.mpg": "-c:v mpeg2video -bf 2 -g 12 -q:v 2",
     "mpeg4.avi": "-c:v mpeg4 -bf 2 -g 12 -q:v 2",
-    "vp9.webm": "-g 12 -cpu-used 8",
-    "prores.mov": "-c:v prores_ks",
+    "vp9.webm": "-g 12 -deadline realtime -cpu-used 8",
+    "prores.mov": "-c:v prores",
     "animated.gif": "",
     "animated.png": "-f apng",
 }
@@ -45,11 +45,17 @@ def assert_seeks(clip, starts):
         with contextlib.closing(clip.frames(start)) as frames:
             for found, wanted in zip(itertools.islice(frames, 3), whole[start : start + 3], strict=True):
                 assert found.time_s == wanted.time_s
-                np.testing.assert_array_equal(found.pixels, wanted.pixels, f"from frame {start}")
+                assert np.array_equal(found.pixels, wanted.pixels), f"from frame {start}"
     with clip.reading() as frame_at:
         for index in [*starts[:-1], 0]:
             np.testing.assert_array_equal(frame_at(index).pixels, whole[index].pixels)
     return whole
+
+
+def nearest(frames, played):
+    """For each frame, the index of the played one that is most like it."""
+    found, played = np.stack([frame.pixels.ravel() for frame in frames]), played.reshape(len(played), -1)
+    return (np.square(played).sum(1) - 2 * found @ played.T).argmin(1).tolist()
 
 
 def times_of(frames):
@@ -63,7 +69,7 @@ def test_every_frame_once_from_zero_and_from_anywhere(tmp_path, name, monkeypatc
     whole = assert_seeks(clip, [1, 12, 29, 41, 47, 59, 60])
     np.testing.assert_allclose(times_of(whole), np.arange(60) / 25, atol=1e-3)
     played = decode(source)
-    assert [np.abs(played - frame.pixels).mean((1, 2, 3)).argmin() for frame in whole] == list(range(60))
+    assert nearest(whole, played) == list(range(60))
 
     if not name.startswith("animated"):  # whose frames each build on the last
         decoded, frames_of = [], decoder._frames_of
@@ -119,7 +125,7 @@ def test_missing_packets_are_named(tmp_path):
 def test_packed_b_frames_come_in_order_at_one_rate(tmp_path):
     ffmpeg(pattern(2), "-c:v libxvid -bf 2 -g 12 -q:v 2", source := tmp_path / "in.avi")
     frames, played = assert_seeks(open_clip(source), [1, 29, 30, 31, 40]), decode(source)
-    assert [np.abs(played - frame.pixels).mean((1, 2, 3)).argmin() for frame in frames] == list(range(len(played)))
+    assert nearest(frames, played) == list(range(len(played)))
     np.testing.assert_allclose(times_of(frames), np.arange(len(played)) / 25)
 
 

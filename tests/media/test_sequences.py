@@ -29,7 +29,7 @@ def ordered(names):
         ("%d-%m-%Y", 7 * DAY),
         *((form, HOUR) for form in ("%Y-%m-%d_%H", "%d-%m-%Y %Hh%M", "%m-%d-%Y at %I.%M.%S %p")),
         *((form, MINUTE) for form in ("IMG_%Y%m%d_%H%M%S", "%Y%m%d%H%M", "%Y-%m-%dT%H-%M", "%H-%M", "%H%M%S")),
-        *((form, MINUTE / 12) for form in ("%H-%M-%S", "t%H%M%S", "%d.%m.%Y_%H.%M.%S")),
+        *((form, MINUTE / 12) for form in ("%H-%M-%S", "t%H%M%S", "%d.%m.%Y_%H.%M.%S", "%H-%M-%S_%d-%m-%Y")),
     ],
 )
 @pytest.mark.parametrize("turn", [datetime(2024, 1, 1), datetime(2024, 3, 1), datetime(2024, 6, 5, 11)])

@@ -8,7 +8,7 @@ import pytest
 
 import steadyframe as sf
 from steadyframe.media.inputs import open_clip
-from tests.ffmpeg import decode, encode, ffmpeg, needs_ffmpeg, pattern, picture_stream, probe
+from tests.ffmpeg import decode, encode, ffmpeg, needs_ffmpeg, pattern, picture_stream, probe, stored_planes
 from tests.footage import panning, psnr, read_frames, write_frames
 from tests.media.copying import copy
 from tests.networks import Gain, Upscaler
@@ -39,11 +39,9 @@ def centres(picture):
     return picture[len(picture) // 2, (2 * np.arange(6) + 1) * picture.shape[1] // 12]
 
 
-def assert_colours_are_kept(source, tmp_path, size):
+def assert_colours_are_kept(source, tmp_path):
     def codes(path):
-        planes = np.frombuffer(ffmpeg("-i", path, "-frames:v 1 -f rawvideo -"), np.uint8).astype(int)
-        luma, blue, red = np.split(planes, [len(planes) * 4 // 6, len(planes) * 5 // 6])
-        return [centres(luma.reshape(-1, size[0])), *(centres(c.reshape(-1, size[0] // 2)) for c in (blue, red))]
+        return [centres(plane).astype(int) for plane in stored_planes(path)[0]]
 
     copy(source, tmp_path / "frames")
     np.testing.assert_allclose(centres(read_frames(tmp_path / "frames")[0]), COLOURS, atol=2 / 255)
@@ -56,7 +54,7 @@ def assert_colours_are_kept(source, tmp_path, size):
 def test_flat_colours_and_their_tags(tmp_path, matrix, tag, span):
     convert = f"-vf scale=out_color_matrix={matrix}:out_range={span}:flags=accurate_rnd,format=yuv420p"
     source = encode(tmp_path / "in.mp4", bars(), convert, f"-colorspace {tag} -color_range {span} -crf 1")
-    assert_colours_are_kept(source, tmp_path, (96, 32))
+    assert_colours_are_kept(source, tmp_path)
     stream = picture_stream(tmp_path / "out.mp4")
     assert (stream["color_space"], stream["color_range"]) == (tag, span)
 
@@ -64,9 +62,9 @@ def test_flat_colours_and_their_tags(tmp_path, matrix, tag, span):
 @pytest.mark.parametrize(("size", "matrix", "tag"), [((1280, 720), "bt709", "bt709"), ((96, 32), "bt601", "smpte170m")])
 def test_untagged_video_is_read_as_players_read_it(tmp_path, size, matrix, tag):
     convert = f"-vf scale=out_color_matrix={matrix}:flags=accurate_rnd,format=yuv420p,setparams=colorspace=unknown"
-    source = encode(tmp_path / "in.mp4", bars(*size), convert, "-crf 1")
+    source = encode(tmp_path / "in.mp4", bars(*size)[:1], convert, "-crf 1")
     assert "color_space" not in picture_stream(source)
-    assert_colours_are_kept(source, tmp_path, size)
+    assert_colours_are_kept(source, tmp_path)
     assert picture_stream(tmp_path / "out.mp4")["color_space"] == tag
 
 
@@ -161,11 +159,9 @@ def test_chroma_is_read_and_written_where_its_tag_says(tmp_path, codec, siting, 
     ffmpeg("-f rawvideo -pix_fmt yuv420p -s 32x16 -i -", tags, source := tmp_path / "in.mkv", feed=planes)
     copy(source, tmp_path / "full.mkv", codec="ffv1")
     copy(source, tmp_path / "out.mp4", quality=0)
-    full, half = (
-        np.frombuffer(ffmpeg("-i", tmp_path / name, "-f rawvideo -"), np.uint8) for name in ("full.mkv", "out.mp4")
-    )
-    np.testing.assert_allclose(full[512:544][4:-4], 4 * np.arange(4, 28) + 64, atol=1)
-    np.testing.assert_allclose(half[512:528][2:-2], 8 * np.arange(2, 14) + 64, atol=1)
+    full, half = (stored_planes(tmp_path / name)[0][1][0] for name in ("full.mkv", "out.mp4"))
+    np.testing.assert_allclose(full[4:-4], 4 * np.arange(4, 28) + 64, atol=1)
+    np.testing.assert_allclose(half[2:-2], 8 * np.arange(2, 14) + 64, atol=1)
     assert picture_stream(tmp_path / "out.mp4")["chroma_location"] == "left"
 
 

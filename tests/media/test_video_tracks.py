@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import steadyframe as sf
-from tests.ffmpeg import decode, encode, ffmpeg, needs_ffmpeg, pattern, probe, sound, times, zero_packet
+from tests.ffmpeg import encode, ffmpeg, needs_ffmpeg, pattern, probe, sound, stored_planes, times, zero_packet
 from tests.footage import panning
 from tests.media.copying import copy
 from tests.networks import Gain
@@ -31,7 +31,7 @@ def assert_tone(path, seconds):
 
 def onsets(path):
     """When the picture turns white, and when the sound begins, each time, as a player has it."""
-    lit = np.diff((decode(path).mean((1, 2, 3)) > 0.5).astype(int)) > 0
+    lit = np.diff([int(frame[0].mean() > 128) for frame in stored_planes(path)]) > 0
     raw = ffmpeg(
         "-copyts -i", path, "-map 0:a:0 -af aresample=8000:async=1:min_hard_comp=0.01:first_pts=0 -ac 1 -f f32le -"
     )

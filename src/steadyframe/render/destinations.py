@@ -49,6 +49,8 @@ def destination_for(job: Job, work: WorkFolder, video: "type[ToVideo]") -> Desti
             info = replace(info, files=(), pixel_aspect=Fraction(1), colour=Colour(icc_profile=info.colour.icc_profile))
         return ToFolder(job, info)
     codec = codec_of(begun) if begun else options.codec
+    if begun and (record := work.read()) and (fps := record["settings"]["fps"]) != float(info.rate):
+        info = replace(info, rate=Fraction(fps).limit_denominator(1001))  # an NTSC rate, as it was typed
     return video(job, choose_encoding(options.path, info, codec, options.quality), keeps_overshoot=not begun)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.kinds.detect import KINDS
 from steadyframe.kinds.kind import Kind
-from steadyframe.media.clip import ClipFrame
+from steadyframe.media.clip import ClipFrame, frame_rate
 from steadyframe.render.destinations import Destination, unlike_version_1
 from steadyframe.render.job import Job
 from steadyframe.render.pair import prefetched
@@ -121,6 +121,8 @@ def check_piped_segments(work: WorkFolder, job: Job) -> None:
 
 def _changes(stored: dict[str, Any], now: dict[str, Any], segments: list[Segment], job: Job) -> str:
     unnamed = {} if job.options.kind else {"kind": stored["settings"]["kind"]}
+    if job.options.start is None and frame_rate(stored["settings"]["fps"]) == job.info.rate:
+        unnamed["fps"] = stored["settings"]["fps"]  # version 1 took 23.976 as it was typed
     if changes := differences(stored["settings"], now["settings"] | unnamed):
         return changes
     if any(segment.is_sampled for segment in segments) and (reason := unlike_version_1(job)):

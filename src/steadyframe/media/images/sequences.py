@@ -23,7 +23,8 @@ _DATES = [
     for fields in ((_YEAR, _MONTH, _DAY), (_DAY, _MONTH, _YEAR), (_MONTH, _DAY, _YEAR))
     for pattern in (r"(?<!\d)" + r"\D{1,2}".join(fields) + r"(?!\d)", r"(?<!\d)" + "".join(fields).replace("d?", "d"))
 ]
-_TIME_OF_DAY = re.compile(r"^(?:(?:[\W_]|at|[thms])*\d+)*")
+_TIME_BEFORE = re.compile(r"(?<![a-z\d])\d\d(?:\D?\d\d){1,2}\D*$")
+_TIME_AFTER = re.compile(r"^(?:(?:[\W_]|at|[thms])*\d+)*")
 _SHORT_TIMES = {4: ("%H%M", "%m%d"), 6: ("%H%M%S", "%y%m%d", "%d%m%y", "%m%d%y")}
 """By their number of digits. They could as well be counters, unlike a date with its century."""
 _DAY_S = 86_400
@@ -85,8 +86,8 @@ def _read_dates(matches: dict[Path, re.Match[str]]) -> tuple[Positions, list[lis
     days = {path: date(*map(int, one.group("year", "month", "day"))).toordinal() for path, one in matches.items()}
     before = {path: one.string[: one.start()] for path, one in matches.items()}
     after = {path: one.string[one.end() :] for path, one in matches.items()}
-    ordered = sorted(matches, key=lambda path: (days[path], natural_order(after[path])))
-    return days, _grouped(ordered, lambda path: (before[path], _TIME_OF_DAY.sub("", after[path])))
+    ordered = sorted(matches, key=lambda path: (days[path], natural_order(before[path] + after[path])))
+    return days, _grouped(ordered, lambda path: (_TIME_BEFORE.sub("", before[path]), _TIME_AFTER.sub("", after[path])))
 
 
 def _unevenness(positions: Positions) -> float:

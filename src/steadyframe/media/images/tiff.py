@@ -25,7 +25,8 @@ def read_tiff(path: Path) -> Still | None:
     with _first_page(path) as page:
         if page.photometric not in _COLOUR_CHANNELS:
             return None
-        samples, (colours, alpha, others) = _samples(page), _channels(page)
+        colours, alpha, others = _channels(page)
+        samples = _samples(page)[..., colours + alpha]
     is_float, is_inverted = samples.dtype.kind == "f", page.photometric == PHOTOMETRIC.MINISWHITE
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 8  # 5-6-5 is widened to 8
     if is_inverted:
@@ -42,7 +43,7 @@ def read_tiff(path: Path) -> Still | None:
             others or is_premultiplied or len(colours + alpha) == 2 or (is_unusual and bits > 8)
         ),
     }
-    return Still(as_frame(samples[..., colours + alpha], bits, premultiplied=is_premultiplied), max(bits, 8), header)
+    return Still(as_frame(samples, bits, premultiplied=is_premultiplied), max(bits, 8), header)
 
 
 def write_tiff(path: Path, frame: ClipFrame, info: ClipInfo, original: Path | None) -> None:
@@ -77,12 +78,13 @@ def write_tiff(path: Path, frame: ClipFrame, info: ClipInfo, original: Path | No
 
 @contextmanager
 def _first_page(path: Path) -> Iterator[TiffPage]:
-    with TiffFile(path) as file:
-        if not file.pages:
-            raise OSError("it is damaged or cut short")
-        page = file.pages.first
-        check_size(path, page.imagewidth, page.imagelength)
-        yield page
+    try:
+        with TiffFile(path) as file:
+            page = file.pages.first
+            check_size(path, page.imagewidth, page.imagelength)
+            yield page
+    except (LookupError, TypeError) as error:  # tifffile trusts the tags to have the right types and counts
+        raise OSError("it is damaged or cut short") from error
 
 
 def _samples(page: TiffPage) -> NDArray[Any]:

@@ -27,6 +27,7 @@ class Encoding:
     encoder: str
     pixel_format: str
     options: Options
+    rate: Fraction
     width: int
     pixel_aspect: Fraction
     colour: Colour
@@ -47,7 +48,9 @@ def choose_encoding(path: Path, info: ClipInfo, codec: str | None, quality: int 
     if aspect != 1 and not container.is_quicktime and family_of(name) not in ("h264", "hevc"):
         width, aspect = round(width * aspect), Fraction(1)
         warn(f"This format gets square pixels, so frames are stretched to {width}x{info.height} to keep their shape.")
-    encoding = Encoding(container, name, ALL_CODECS[name].encoder, pixel_format, options, width, aspect, colour)
+    encoding = Encoding(
+        container, name, ALL_CODECS[name].encoder, pixel_format, options, info.rate, width, aspect, colour
+    )
     _warn_of_losses(path, info, encoding)
     return encoding
 

@@ -39,7 +39,7 @@ def write_segment(path: Path, frames: Iterable[ClipFrame], info: ClipInfo, encod
         stream = add_video_stream(output, info, encoding)
         for index, frame in enumerate(frames):
             converted = from_frame(frame, pixel_format, encoding.colour, reformatter, encoding.width)
-            converted.time_base, converted.pts = 1 / info.rate, index
+            converted.time_base, converted.pts = 1 / encoding.rate, index
             output.mux(stream.encode(converted))
         output.mux(stream.encode(None))
 
@@ -51,7 +51,7 @@ def codec_of(segment: Path) -> str:
 
 def add_video_stream(output: OutputContainer, info: ClipInfo, encoding: Encoding) -> av.VideoStream:
     options = encoding.options | {"chroma_sample_location": "left"}
-    stream = output.add_stream(encoding.encoder, info.rate, options, time_base=1 / info.rate)
+    stream = output.add_stream(encoding.encoder, encoding.rate, options, time_base=1 / encoding.rate)
     assert isinstance(stream, av.VideoStream)
     encoder, colour = stream.codec_context, encoding.colour
     encoder.width, encoder.height, encoder.pix_fmt = encoding.width, info.height, encoding.pixel_format
@@ -116,7 +116,7 @@ def join(
         with open_video(segments[0][0]) as (_, first):  # Matroska has put the packets and the header in its own form
             stream.codec_context.extradata = first.codec_context.extradata
         delay = _B_FRAME_DELAY if encoding.encoder.startswith("libx26") else 0
-        packets: Iterable[Packet] = _timed(_video_packets(segments, stream, info.rate), time_of, info, delay)
+        packets: Iterable[Packet] = _timed(_video_packets(segments, stream, encoding.rate), time_of, info, delay)
         if others:
             source, video = stack.enter_context(others.excerpt.open())
             copy_tags(source, video, output, others.excerpt, info.rate)
