@@ -1,6 +1,6 @@
 """FFmpeg's own programs, as a writer and a reader that share no code with the product.
 
-Starting one takes longer than most tests do. So none runs twice on the same input, and PyAV gives packets and raw codes.
+Starting one takes longer than most tests, so none runs twice on the same input, and PyAV gives packets and raw codes.
 """
 
 import hashlib

@@ -233,3 +233,18 @@ def test_a_video_of_aces_shows_its_colours_and_its_shape(folder):
     stream = picture_stream(out)
     assert stream["display_aspect_ratio"] == "3:1"
     np.testing.assert_allclose(decode(out)[0, 8, 12], 1.055 * light ** (1 / 2.4) - 0.055, atol=0.015)
+
+
+def test_the_other_eye_and_deep_samples_of_an_exr_are_kept_or_named(folder):
+    samples = np.empty((16, 24), object)
+    for row, column in np.ndindex(samples.shape):
+        samples[row, column] = VALUES[row, column, : 1 + column % 3].copy()
+    eyes = [OpenEXR.Part({"view": view}, {"RGB": VALUES[..., :3].copy()}, view) for view in ("left", "right")]
+    deep = OpenEXR.Part({"type": OpenEXR.deepscanline, "compression": OpenEXR.ZIPS_COMPRESSION}, {"Z": samples}, "deep")
+    OpenEXR.File([*eyes, deep]).write(str(folder / "0.exr"))
+    copy(folder, out := folder.with_name("out"), kind=None)
+    _, (_, right), (_, depths) = read_parts(out / "0.exr")
+    np.testing.assert_array_equal(right["G"], VALUES[..., 1])
+    np.testing.assert_array_equal(np.concatenate(depths["Z"].ravel()), np.concatenate(samples.ravel()))
+    with pytest.warns(sf.SteadyframeWarning, match=r"dropped: Z, right\.B"):
+        copy(folder, folder.with_name("compared"), kind=None, compare=True)

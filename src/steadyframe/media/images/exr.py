@@ -38,9 +38,11 @@ def read_exr(path: Path) -> Still:
     main, frame = homes[colours[0]], _main_layer(parts)
     colour = Colour.of_chromaticities(main.header.get("chromaticities", ()))
     aspect = Fraction(main.header.get("pixelAspectRatio", 1)).limit_denominator(1000)
+    # A later part may repeat the names, as the other eye of a stereo pair does.
+    repeated = [f"{one.header.get('name')}.{name}" for one in parts for name in one.channels if homes[name] is not one]
     header: Header = {
         "premultiplied": frame.alpha is not None,
-        "passes": tuple(sorted(homes.keys() - {*colours, alpha_name})),
+        "passes": (*sorted(homes.keys() - {*colours, alpha_name}), *repeated),
         "colour": colour,
         "pixel_aspect": aspect,
         "misread_by_version_1": bool(colour.chromaticities) or aspect != 1,
@@ -59,10 +61,12 @@ def write_exr(path: Path, frame: ClipFrame, info: ClipInfo, original: Path | Non
         planes = _stored(frame, list(names), "A", keep_glow=info.premultiplied)
         header = {key: value for key, value in (parts[0].header if parts else {}).items() if "Window" not in key}
         parts = [_Part(header | {"pixelAspectRatio": float(info.pixel_aspect)}, planes)]
+    flat = {"compression": OpenEXR.ZIP_COMPRESSION}
+    deep = {"compression": OpenEXR.ZIPS_COMPRESSION, "type": OpenEXR.deepscanline}
     written = [
         OpenEXR.Part(
             {key: value for key, value in header.items() if key not in _OF_THE_STORAGE}
-            | {"compression": OpenEXR.ZIP_COMPRESSION},
+            | (deep if header.get("type") in (OpenEXR.deepscanline, OpenEXR.deeptile) else flat),
             {name: np.ascontiguousarray(plane) for name, plane in channels.items()},
             header.get("name", ""),
         )
