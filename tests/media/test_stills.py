@@ -159,16 +159,20 @@ def test_blenders_layers_and_premultiplied_alpha(tmp_path):
         np.testing.assert_array_equal(written[name].pixels, plane)
 
 
-def test_an_icc_profile_stays_with_frames_and_is_named_for_a_video(tmp_path):
+@pytest.mark.parametrize(("mode", "name"), [("RGB", "0.jpg"), ("RGB", "0.png"), ("RGB", "0.tif"), ("P", "0.tif")])
+def test_an_icc_profile_stays_with_frames_and_is_named_for_a_video(tmp_path, mode, name):
     profile = (
         ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
         .tobytes()
         .replace("sRGB".encode("utf-16-be"), "Wide".encode("utf-16-be"))
     )
     (tmp_path / "in").mkdir()
-    PICTURE.save(tmp_path / "in/0.jpg", icc_profile=profile)
+    PICTURE.convert(mode).save(tmp_path / "in" / name, icc_profile=profile)
     copy(tmp_path / "in", tmp_path / "out")
     with Image.open(tmp_path / "out/0.png") as written:
+        assert written.info["icc_profile"] == profile
+    copy(tmp_path / "in", tmp_path / "tiff", codec="tiff")
+    with Image.open(tmp_path / "tiff/0.tif") as written:
         assert written.info["icc_profile"] == profile
     with pytest.warns(sf.SteadyframeWarning, match="ICC profile is dropped"):
         copy(tmp_path / "in", tmp_path / "out.mp4")

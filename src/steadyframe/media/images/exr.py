@@ -20,7 +20,7 @@ Window = NDArray[np.int64]
 """The first row and column, and then the last."""
 
 
-class _Part(NamedTuple):
+class _ExrPart(NamedTuple):
     header: dict[str, Any]
     channels: dict[str, NDArray[Any]]
 
@@ -60,7 +60,7 @@ def write_exr(path: Path, frame: ClipFrame, info: ClipInfo, original: Path | Non
         names = {1: "Y", 2: "UV", 3: "RGB"}.get(count) or [f"C{index:03}" for index in range(count)]
         planes = _stored(frame, list(names), "A", keep_glow=info.premultiplied)
         header = {key: value for key, value in (parts[0].header if parts else {}).items() if "Window" not in key}
-        parts = [_Part(header | {"pixelAspectRatio": float(info.pixel_aspect)}, planes)]
+        parts = [_ExrPart(header | {"pixelAspectRatio": float(info.pixel_aspect)}, planes)]
     flat = {"compression": OpenEXR.ZIP_COMPRESSION}
     deep = {"compression": OpenEXR.ZIPS_COMPRESSION, "type": OpenEXR.deepscanline}
     written = [
@@ -78,7 +78,7 @@ def write_exr(path: Path, frame: ClipFrame, info: ClipInfo, original: Path | Non
         raise OSError(0, str(error)) from error
 
 
-def _read_parts(path: Path) -> list[_Part]:
+def _read_parts(path: Path) -> list[_ExrPart]:
     import OpenEXR
 
     for part in OpenEXR.File(str(path), header_only=True).parts:
@@ -87,15 +87,15 @@ def _read_parts(path: Path) -> list[_Part]:
             check_size(path, *(int(b) - int(a) + 1 for a, b in zip(low, high, strict=True)))
     if not (parts := OpenEXR.File(str(path), separate_channels=True).parts):
         raise OSError("it is damaged or cut short")
-    return [_Part(dict(part.header), {name: one.pixels for name, one in part.channels.items()}) for part in parts]
+    return [_ExrPart(dict(part.header), {name: one.pixels for name, one in part.channels.items()}) for part in parts]
 
 
-def _homes(parts: list[_Part]) -> dict[str, _Part]:
+def _homes(parts: list[_ExrPart]) -> dict[str, _ExrPart]:
     """For each channel's name, the first part that has it."""
     return {name: part for part in reversed(parts) for name in part.channels}
 
 
-def _main_layer(parts: list[_Part]) -> ClipFrame:
+def _main_layer(parts: list[_ExrPart]) -> ClipFrame:
     homes = _homes(parts)
     colours, alpha_name = _main_channels(sorted(homes))
     pixels = np.dstack([homes[name].displayed(name) for name in colours]).astype(np.float32, copy=False)
@@ -130,7 +130,7 @@ def _stored(frame: ClipFrame, colours: list[str], alpha_name: str, *, keep_glow:
     return planes if alpha is None else planes | {alpha_name: alpha}
 
 
-def _replace_main_layer(parts: list[_Part], frame: ClipFrame, *, keep_glow: bool) -> bool:
+def _replace_main_layer(parts: list[_ExrPart], frame: ClipFrame, *, keep_glow: bool) -> bool:
     """Says whether the frame fits. Pixels that have not changed keep their very bits, which dividing by alpha loses."""
     homes, old = _homes(parts), _main_layer(parts)
     if old.pixels.shape != frame.pixels.shape:
@@ -148,7 +148,7 @@ def _replace_main_layer(parts: list[_Part], frame: ClipFrame, *, keep_glow: bool
     return True
 
 
-def _paste(part: _Part, name: str, plane: NDArray[Any]) -> None:
+def _paste(part: _ExrPart, name: str, plane: NDArray[Any]) -> None:
     """Into the display window. Overscan stays, and the data window grows if the plane has anything outside it."""
     data, display = part.window("dataWindow"), part.window("displayWindow")
     if np.count_nonzero(_reframed(plane, display, data)) < np.count_nonzero(plane):

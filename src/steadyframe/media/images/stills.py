@@ -20,7 +20,7 @@ from steadyframe.media.colour import Colour
 from steadyframe.media.images import png
 from steadyframe.media.images.exr import read_exr
 from steadyframe.media.images.image import Header, Still, as_frame, upright
-from steadyframe.media.images.tiff import TIFF_SUFFIXES, read_tiff
+from steadyframe.media.images.tiff import TIFF_SUFFIXES, colour_of_tiff, read_tiff
 
 LINEAR_SUFFIXES = {".exr", ".hdr"}
 STILL_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".dpx", ".tga", *TIFF_SUFFIXES, *LINEAR_SUFFIXES}
@@ -84,7 +84,7 @@ def _read(path: Path) -> Still:
         return read_dpx(path)
     content = path.read_bytes()
     if content.startswith(_TIFF_SIGNATURES):
-        return read_tiff(path) or _converted_tiff(content)
+        return read_tiff(path) or _converted_tiff(path, content)
     if suffix == ".hdr":
         if size := re.search(rb"\n[-+]Y (\d+) [-+]X (\d+)", content[:65536]):
             check_size(path, int(size[2]), int(size[1]))
@@ -108,10 +108,10 @@ def _read_with_opencv(content: bytes, image: Image.Image) -> Still:
     return Still(frame, 8 * values.itemsize, header)
 
 
-def _converted_tiff(content: bytes) -> Still:
+def _converted_tiff(path: Path, content: bytes) -> Still:
     """OpenCV turns it upright and into RGB, and gives CMYK an alpha that it does not have."""
     values = np.atleast_3d(_decoded(content))[..., :3]
-    return Still(as_frame(values), 8 * values.itemsize, {})
+    return Still(as_frame(values), 8 * values.itemsize, {"colour": colour_of_tiff(path)})
 
 
 def _decoded(content: bytes) -> np.ndarray[Any, Any]:

@@ -26,7 +26,7 @@ def read_tiff(path: Path) -> Still | None:
         if page.photometric not in _COLOUR_CHANNELS:
             return None
         colours, alpha, others = _channels(page)
-        samples = _samples(page)[..., colours + alpha]
+        samples, profile = _samples(page)[..., colours + alpha], page.iccprofile
     is_float, is_inverted = samples.dtype.kind == "f", page.photometric == PHOTOMETRIC.MINISWHITE
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 8  # 5-6-5 is widened to 8
     if is_inverted:
@@ -38,12 +38,17 @@ def read_tiff(path: Path) -> Still | None:
         "linear": is_float or bits > 16,
         "premultiplied": is_premultiplied,
         "passes": tuple(f"channel {index + 1}" for index in others),
-        "colour": Colour.of_profile(page.iccprofile),
+        "colour": Colour.of_profile(profile),
         "misread_by_version_1": bool(
             others or is_premultiplied or len(colours + alpha) == 2 or (is_unusual and bits > 8)
         ),
     }
     return Still(as_frame(samples, bits, premultiplied=is_premultiplied), max(bits, 8), header)
+
+
+def colour_of_tiff(path: Path) -> Colour:
+    with _first_page(path) as page:
+        return Colour.of_profile(page.iccprofile)
 
 
 def write_tiff(path: Path, frame: ClipFrame, info: ClipInfo, original: Path | None) -> None:

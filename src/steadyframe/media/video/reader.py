@@ -6,6 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
+from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from steadyframe.errors import SteadyframeError, some, warn
@@ -37,21 +38,17 @@ class VideoFile(Source):
                     raise empty
             check_matrix(first.frame.colorspace, path)
             timeline = timeline.without_first(first.number)  # a cut may open on frames that need what was cut away
-            audio_starts_s = [(one.start_time or 0) * (one.time_base or 0) for one in container.streams.audio]
-            zero = min([int(timeline.ticks[0]), *(max(0, round(start_s / time_base)) for start_s in audio_starts_s)])
+            self.timeline = timeline.shifted(-min([int(timeline.ticks[0]), *_audio_starts(container, time_base)]))
             is_animation = container.format.name in ("gif", "apng") or is_animated_avif(container)
-            self.timeline = timeline.shifted(-zero)
-            self._crop, (self._probe_bytes, has_audio) = crop_of(container, stream), probe_for_tracks(path)
+            self._crop = crop_of(container, stream)
             info = describe(path, stream, first.frame, len(timeline), self._crop)
+        self._probe_bytes, has_audio = probe_for_tracks(path)
         self.info = replace(info, rate=self._scan.rate, has_audio=has_audio, misread_by_version_1=any(self._crop))
         self.dropped_side_data, self.audio_checksum = dropped_side_data(first.frame), self._scan.audio_checksum
         self.info = with_alpha_checked(self)
         if first.number and timeline.indices[0] < 0:  # more are lost than the B-frames that open a cut
             warn(f"The first {first.number} frames of {path} cannot be decoded, and are left out.")
-        places = {timeline.gap_near(packet) for packet in self._scan.skips}
-        if places := places | set(() if is_animation else timeline.holes()):  # an animation may pause
-            times = some((clock(self.time_of(index)) for index in sorted(places)), 10)
-            warn(f"{path} is damaged at {times}, or dropped frames there. What is left keeps its timing.")
+        self._warn_of_gaps([] if is_animation else timeline.holes())  # an animation may pause
 
     def frames(self, start: int = 0) -> Generator[ClipFrame, None, None]:
         with self.reading() as frame_at:
@@ -96,6 +93,11 @@ class VideoFile(Source):
             self._file, offsets_s, first_frame, None if end_s is None else end_s - start_s, self._probe_bytes
         )
 
+    def _warn_of_gaps(self, holes: list[int]) -> None:
+        if places := {*holes, *map(self.timeline.gap_near, self._scan.skips)}:
+            times = some((clock(self.time_of(index)) for index in sorted(places)), 10)
+            warn(f"{self.path} is damaged at {times}, or dropped frames there. What is left keeps its timing.")
+
     def _keyframe_for(self, index: int) -> int:
         indices = self.timeline.indices
         return int(indices[keyframes_for(index, self._scan.packets, indices)].max(initial=0))
@@ -109,3 +111,9 @@ class VideoFile(Source):
                     warn(f"{self.path} is damaged at {clock(time_s)}. Where a frame is lost, the one before is held.")
                 last_s = time_s
             yield one.number, one.frame
+
+
+def _audio_starts(container: InputContainer, time_base: Fraction) -> list[int]:
+    """In the video's ticks. An encoder's priming, which comes before zero, does not count."""
+    starts_s = ((track.start_time or 0) * (track.time_base or 0) for track in container.streams.audio)
+    return [max(0, round(start_s / time_base)) for start_s in starts_s]
