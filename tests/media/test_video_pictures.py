@@ -266,3 +266,10 @@ def test_a_containers_crop_is_applied(tmp_path, options):
     (source := tmp_path / "in.mov").write_bytes(content)
     cropped, uncropped = (next(open_clip(path).frames()).pixels for path in (source, whole))
     np.testing.assert_allclose(cropped, uncropped[6:54, 11:91], atol=1e-6)
+
+
+def test_a_video_can_be_read_at_a_smaller_size(tmp_path):
+    clip = open_clip(encode(tmp_path / "in.mkv", bars(), "-c:v ffv1"))
+    small = next(clip.scaled((48, 16)).frames()).pixels
+    assert (small.shape, clip.info.width) == ((16, 48, 3), 96)
+    np.testing.assert_allclose(centres(small), COLOURS, atol=2 / 255)

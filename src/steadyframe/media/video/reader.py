@@ -1,5 +1,6 @@
 """Read a video file."""
 
+import copy
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -76,6 +77,13 @@ class VideoFile(Source):
 
         with ExitStack() as decoder:
             yield frame_at
+
+    def scaled(self, size: tuple[int, int]) -> "VideoFile":
+        """The same clip, converted straight to this width and height, unless it has a crop or alpha."""
+        clip = copy.copy(self)
+        if not any(self._crop) and not self.info.alpha:
+            clip.info = replace(self.info, width=size[0], height=size[1])
+        return clip
 
     def time_of(self, index: int) -> Fraction:
         return int(self.timeline.ticks[index]) * self.info.time_base
