@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 IN_PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint test-install test-spandrel test-oldest
+.PHONY: demo test lint test-install test-spandrel test-oldest test-comfyui
 
 demo: .venv/.installed
 	$(BIN)/steadyframe demo --force
@@ -20,6 +20,10 @@ lint: .venv/.installed-dev
 
 test-install:
 	PYTHON='$(PYTHON)' TORCH='$(TORCH)' tests/install.sh
+
+# The example workflow in a real host that has the nodes' requirements: make test-comfyui COMFYUI=folder COMFYUI_PYTHON=python
+test-comfyui: .venv/.installed-dev
+	COMFYUI='$(COMFYUI)' COMFYUI_PYTHON='$(or $(COMFYUI_PYTHON),$(PYTHON))' $(BIN)/pytest tests/test_comfyui.py -k real_host
 
 # spandrel needs torchvision, which does not import beside every build of torch, so it has an environment of its own.
 test-spandrel:
