@@ -258,7 +258,7 @@ class Smoothed:
                 on_progress(Progress.of_frames("Following the keys", frame.index, length))
                 yield frame.source.pixels if frame.source else None, frame.output
 
-        keys = {at: painting and functools.partial(painting.over, kind) for at, painting in self.keys.items()}
+        keys = {at: functools.partial(painting.over, kind) if painting else None for at, painting in self.keys.items()}
         targets = find_targets(read, keys, length, kind, linear_source=self.pair.linear_source)
         return replace(self, inner=inner, targets=targets)
 
