@@ -56,7 +56,7 @@ def test_a_network_of_one_size_is_given_that_size_and_trains(photos):
         maps.Matte().eval()(F.interpolate(IMAGE, (128, 128), mode="bilinear")), (64, 96), mode="area"
     )
     assert (sf.load(OneSize())(IMAGE) - expected).abs().mean() < 0.03
-    assert stabilized(OneSize(), photos, steps=30, crop_px=None)[1].verdict.startswith("Steadier")
+    assert stabilized(OneSize(), photos, steps=20, crop_px=None, learning_rate=0.03)[1].verdict.startswith("Steadier")
 
 
 def test_labels_of_one_size_are_enlarged_without_mixing():

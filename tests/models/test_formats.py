@@ -82,7 +82,7 @@ def outline(content):
 
 
 @pytest.mark.parametrize("kind", FORMATS)
-def test_it_loads_runs_trains_and_saves(kind, tmp_path, photos, clip):
+def test_it_loads_runs_trains_and_saves(kind, tmp_path, clip):
     """Files of weights differ only in how they are read and written, so for most a nudge stands in for training."""
     path, load, network = FORMATS[kind](tmp_path)
     model, image, original_bytes = load(path), torch.rand(2, 3, 36, 52), path.read_bytes()
@@ -92,12 +92,12 @@ def test_it_loads_runs_trains_and_saves(kind, tmp_path, photos, clip):
         assert sf.run(model, clip, tmp_path / "frames").frames == 8
     if kind == "onnx":
         with pytest.raises(sf.SteadyframeError, match=r"frozen graph.*smooth="):
-            sf.stabilize(model, photos, steps=1)
+            sf.stabilize(model, clip, steps=1)
         with pytest.raises(sf.SteadyframeError, match="frozen graph"):
             export(model, tmp_path / "again.safetensors")
         return
 
-    steady = sf.stabilize(model, photos, steps=3, alpha=0.9, crop_px=32, learning_rate=0.02) if is_whole else load(path)
+    steady = sf.stabilize(model, clip, steps=3, alpha=0.9, crop_px=32, learning_rate=0.02) if is_whole else load(path)
     if not is_whole:
         steady.network.tone.bias.data += 0.05
     sf.save(steady, saved := tmp_path / f"steady{path.suffix}")

@@ -139,6 +139,7 @@ def test_and_through_networks_that_resize(name):
     model = sf.load(Lambda(network))
     assert model(torch.rand(1, 3, *size)).shape[2:] == tuple(math.ceil(side * scale) for side in size)
     assert misplacement(model, size) <= 1
+    assert model.geometry.square == any(word in name for word in ("square", "bars"))
 
 
 @pytest.mark.parametrize(

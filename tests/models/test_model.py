@@ -1,12 +1,15 @@
 from fractions import Fraction
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import steadyframe as sf
+from steadyframe.models.geometry import resized
 from steadyframe.models.tiling import Tiling
 from tests import networks
+from tests.footage import panning
 from tests.networks import Lambda
 
 CPU = torch.device("cpu")
@@ -31,13 +34,30 @@ def test_any_size_goes_in_and_comes_out_scaled(kind, size):
 
 
 @pytest.mark.parametrize("kind", SHAPES)
-def test_every_shape_is_trained_measured_and_run(kind, photos, clip, tmp_path):
+def test_every_shape_is_trained_measured_and_run(kind, clip, tmp_path):
     model = SHAPES[kind][0]()
     model = model if kind in ("depth", "classes") else nn.Sequential(model, nn.Sigmoid())
-    steady = sf.stabilize(model, photos, steps=2, alpha=0.9, crop_px=32, learning_rate=0.001)
+    steady = sf.stabilize(model, list(panning(3)), steps=2, alpha=0.9, crop_px=32, batch=2, learning_rate=0.001)
     assert not torch.equal(next(steady.parameters()), next(model.parameters()))
     assert 0.5 < sf.measure(steady, clip, baseline=model, frames=3).comparison.net_reduction < 2
     assert sf.run(steady, clip, tmp_path / "out.mp4", smooth=0.8).width == 96 * SHAPES[kind][2]
+
+
+@pytest.mark.parametrize("kind", ["depth", "classes"])
+def test_hundreds_of_channels_are_filtered(kind):
+    """On a still scene, only the noise changes from frame to frame."""
+    clean = torch.randn(1, 300, 16, 24)
+    network = Lambda(lambda x: resized(4 * clean + 0.3 * torch.randn_like(clean), [side // 4 for side in x.shape[2:]]))
+    noise = np.random.default_rng(0).normal(0, 1e-3, (6, 1, 1, 1))  # or the frames would be taken for repeats
+    frames = np.float32(panning(1) + noise).clip(0, 1)
+    before, after = (sf.run(network, frames, kind=kind, smooth=smooth) for smooth in (0, 0.8))
+    if kind == "classes":
+        before, after = before.argmax(3), after.argmax(3)
+        assert len(np.unique(after)) > 128
+        assert np.mean(after == clean[0].argmax(0).numpy()) > np.mean(before == clean[0].argmax(0).numpy())
+    else:
+        assert (after.std(0).mean((0, 1)) < 0.7 * before.std(0).mean((0, 1))).all()
+        assert np.abs(after - before).mean() < 0.3
 
 
 def test_conventions_are_undone():

@@ -27,6 +27,8 @@ from steadyframe.kinds.planes import Nature, Planes
 if TYPE_CHECKING:
     from torch import Tensor
 
+_MOST_IN_A_PART = 64
+"""Channels. A map of features has hundreds, and OpenCV takes no more than 128."""
 _FLAT = 0.01
 _SAMPLED_VALUES = 400_000
 _HEADROOM = 0.08
@@ -158,10 +160,11 @@ class Depth(Kind):
         return (output.var((2, 3), keepdim=True).mean(1, keepdim=True) + _FLAT**2).sqrt()
 
     def to_planes(self, output: Pixels) -> list[Planes]:
-        return [Planes(output / self._unit, Nature.VALUES)]
+        starts = range(0, output.shape[2], _MOST_IN_A_PART)
+        return [Planes(output[..., at : at + _MOST_IN_A_PART] / self._unit, Nature.VALUES) for at in starts]
 
     def from_planes(self, parts: Sequence[Planes]) -> Pixels:
-        return parts[0].values * self._unit
+        return np.dstack([part.values for part in parts]) * self._unit
 
     @property
     def _unit(self) -> np.float32:

@@ -1,1 +1,1 @@
-"""Load, probe, tile, export and save a user's model."""
+"""Load, probe, run, export and save a user's model."""

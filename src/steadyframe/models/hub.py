@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import errors, hf_hub_download, snapshot_download
+import huggingface_hub as hub  # its parts load on first use
 from torch import Tensor
 from tqdm import tqdm
 
@@ -26,16 +26,16 @@ def download(repository: str, revision: str | None, files: Sequence[str], on_pro
     """
     bar = None if on_progress is ignore else _reporting_bar(f"Downloading {repository}", on_progress)
     try:
-        return Path(snapshot_download(repository, revision=revision, allow_patterns=list(files), tqdm_class=bar))
-    except errors.GatedRepoError as error:
+        return Path(hub.snapshot_download(repository, revision=revision, allow_patterns=list(files), tqdm_class=bar))
+    except hub.errors.GatedRepoError as error:
         raise SteadyframeError(
             f"{repository} is gated. Accept its terms on its page at Hugging Face, and then run: hf auth login"
         ) from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+    except (hub.errors.RepositoryNotFoundError, hub.errors.HFValidationError) as error:
         raise SteadyframeError(
             f"Hugging Face has no model {repository}. Check the name or, if it is private, run: hf auth login"
         ) from error
-    except errors.RevisionNotFoundError as error:
+    except hub.errors.RevisionNotFoundError as error:
         raise SteadyframeError(f"{repository} has no revision {revision}. Give a branch, tag or commit.") from error
     except Exception as error:  # a broken download raises the errors of whichever client this release of the hub uses
         raise SteadyframeError(
@@ -46,7 +46,7 @@ def download(repository: str, revision: str | None, files: Sequence[str], on_pro
 def resnet18_weights() -> dict[str, Tensor]:
     """Of the one public network that steadyframe itself uses."""
     try:
-        path = hf_hub_download(_RESNET18, "model.safetensors", revision=_REVISION)
+        path = hub.hf_hub_download(_RESNET18, "model.safetensors", revision=_REVISION)
     except Exception as error:
         raise SteadyframeError(
             f"Keeping this model's style needs {_RESNET18}, which could not be fetched from Hugging Face. {_OFFLINE}; "

@@ -45,9 +45,10 @@ def find_geometry(call: Call, device: torch.device, likely_channels: int, stated
             if geometry := _in_proportion(probe, replace(found, multiple=multiple), side, stated.smallest):
                 return geometry
 
-    multiple = next((m for m in multiples if probe.shape((side + m, side + (m if found.square else 3 * m)))), side)
+    keeps_shape = wide and round(wide.size[1] / wide.size[0] * first.size[0] / first.size[1]) == 2
+    square = not keeps_shape and (found.square or not _stretches(probe, side))
+    multiple = next((m for m in multiples if probe.shape((side + m, side + (m if square else 3 * m)))), side)
     check_sees_edges(probe, size, (side // 16,) * 2)
-    square = found.square or not _stretches(probe, side)
     return replace(found, multiple=multiple, smallest=side, square=square, fixed_output=True)
 
 

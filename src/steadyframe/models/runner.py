@@ -70,8 +70,8 @@ class Runner:
             runner.fit(real)
             return replace(runner, kind=detect_kind(runner._evidence(real), kind))
         small = [shrunk(frame, _QUICK_PIXELS) for frame in frames()]
-        if model.info.geometry and model.geometry.fixed_output:  # it sees one size, so small frames would save nothing
-            seen, small = runner._evidence(frames()), []
+        if model.info.geometry and model.geometry.fixed_output:  # it resizes frames itself, so one pass will do
+            seen, small = runner._evidence(small if model.info.labels else frames()), []
         else:
             seen = replace(runner, tiling=None)._evidence(small)
         if not kind and seen.channels == 1 and not seen.values.any():  # it may find nothing in frames this small

@@ -149,7 +149,9 @@ class SemanticSegmentation(TaskNetwork):
 
     def forward(self, image: Tensor) -> Tensor:
         size = (image.shape[2], image.shape[3])
-        logits = F.interpolate(self.without_padding(self.outputs_for(image).logits, size), size, mode="bilinear")
+        logits = self.without_padding(self.outputs_for(image).logits, size)
+        # They may fill a gigabyte once enlarged, so they take the layout of a frame first.
+        logits = F.interpolate(logits.contiguous(memory_format=torch.channels_last), size, mode="bilinear")
         return logits.sigmoid() if self.kind == "matte" else logits
 
 
