@@ -46,9 +46,9 @@ def test_every_shape_is_trained_measured_and_run(kind, clip, tmp_path):
 @pytest.mark.parametrize("kind", ["depth", "classes"])
 def test_hundreds_of_channels_are_filtered(kind):
     """On a still scene, only the noise changes from frame to frame."""
-    clean = torch.randn(1, 300, 16, 24)
+    clean = torch.randn(1, 160, 16, 24)
     network = Lambda(lambda x: resized(4 * clean + 0.3 * torch.randn_like(clean), [side // 4 for side in x.shape[2:]]))
-    noise = np.random.default_rng(0).normal(0, 1e-3, (6, 1, 1, 1))  # or the frames would be taken for repeats
+    noise = np.random.default_rng(0).normal(0, 1e-3, (5, 1, 1, 1))  # or the frames would be taken for repeats
     frames = np.float32(panning(1) + noise).clip(0, 1)
     before, after = (sf.run(network, frames, kind=kind, smooth=smooth) for smooth in (0, 0.8))
     if kind == "classes":

@@ -18,6 +18,8 @@ def mixed(pixels: Pixels, matrix: Matrix) -> Pixels:
 
 def grey(pixels: Pixels) -> Pixels:
     """(H, W, 1): the mean of the channels."""
+    if pixels.shape[2] > 128:  # more than OpenCV takes
+        return np.asarray(pixels.mean(2, keepdims=True))
     return mixed(pixels, np.full((1, pixels.shape[2]), 1 / pixels.shape[2]))
 
 

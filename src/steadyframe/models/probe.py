@@ -57,7 +57,7 @@ class Shape(NamedTuple):
     size: Size
 
 
-class Response(NamedTuple):
+class Footprint(NamedTuple):
     """Along one axis of the output, the span in which a marker shows."""
 
     centre: float
@@ -99,10 +99,10 @@ class Probe:
                 self.failures.append(failure)
         return self._shapes[size, batch]
 
-    def responses(self, size: Size, corners: Sequence[Size], side: int) -> list[list[Response]] | None:
+    def footprints(self, size: Size, corners: Sequence[Size], side: int) -> list[list[Footprint]] | None:
         """For each axis, to a bright square at each corner in turn. None if one does not stand out."""
         image = 0.2 + 0.3 * self.noise(size)
-        plain, found = self(image), [list[Response](), list[Response]()]
+        plain, found = self(image), [list[Footprint](), list[Footprint]()]
         for top, left in corners:
             marked = image.clone()
             marked[..., top : top + side, left : left + side] += 0.5
@@ -112,7 +112,7 @@ class Probe:
                 if not (shown := (profile > 3 * floor + 1e-5 * peak).nonzero().flatten().tolist()):
                     return None
                 start, end = shown[0], shown[-1] + 1
-                found[axis].append(Response((start + end) / 2, end - start, floor < 1e-3 * peak))
+                found[axis].append(Footprint((start + end) / 2, end - start, floor < 1e-3 * peak))
         return found
 
 
@@ -221,11 +221,11 @@ def _placed(probe: Probe, geometry: Geometry, size: Size) -> Geometry:
     side = rounded_up(_MARKER_PX, multiple)
     phases = range(0, multiple, math.ceil(multiple / _MOST_PHASES))
     corners = [((size[0] - side) // 2 + phase, (size[1] - side) // 2 + phase) for phase in phases]
-    responses, trims = probe.responses(size, corners, side), []
+    footprints, trims = probe.footprints(size, corners, side), []
     for axis, lost in enumerate(sum(trim) for trim in geometry.trims):
         start = float(lost / 2)
-        if responses:
-            centre, length, _ = np.mean(responses[axis], 0) / float(scale)
+        if footprints:
+            centre, length, _ = np.mean(footprints[axis], 0) / float(scale)
             measured = np.mean(corners, 0)[axis] + side / 2 - centre
             if lost and abs(measured - start) > (length - side - 2 * multiple) / 8:  # a wide blur has no exact centre
                 start = measured
@@ -244,11 +244,11 @@ def _of_one_size(probe: Probe, found: Geometry, size: Size, output: Size) -> Geo
         return replace(found, scale=Fraction(scale), fixed_output=scale == 1)
 
     corners = [(size[0] * fifths // 5 - _MARKER_PX // 2, size[1] * fifths // 5 - _MARKER_PX // 2) for fifths in (2, 3)]
-    responses = probe.responses(size, corners, _MARKER_PX)
-    if not responses or not all(one.is_local for axis in responses for one in axis):
+    footprints = probe.footprints(size, corners, _MARKER_PX)
+    if not footprints or not all(one.is_local for axis in footprints for one in axis):
         return replace(found, fixed_output=True)
     if not is_whole:  # it either trims the picture or resizes it
-        moved = (responses[1][1].centre - responses[1][0].centre) / (corners[1][1] - corners[0][1])
+        moved = (footprints[1][1].centre - footprints[1][0].centre) / (corners[1][1] - corners[0][1])
         if abs(moved - scale) >= abs(moved - output[1] / size[1]):
             return replace(found, fixed_output=True)
         found = _placed(probe, replace(found, scale=Fraction(scale), trims=(rows, columns)), size)
