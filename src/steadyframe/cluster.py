@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from steadyframe.errors import SteadyframeError, import_extra, option, require, some
 
@@ -80,11 +79,23 @@ def _local(distributed: Any, workers: int, gpus: int) -> Iterator[Any]:
     }
     scheduler = {"cls": distributed.Scheduler, "options": {"port": 0, **private}}
     with (
-        patch.dict(os.environ),  # Dask starts workers by putting their limits into this process's environment
+        _restoring_the_environment(),
         import_extra("dask", "cluster").config.set(settings),
         distributed.SpecCluster(nannies, scheduler, silence_logs=logging.CRITICAL) as cluster,
     ):
         yield cluster
+
+
+@contextmanager
+def _restoring_the_environment() -> Iterator[None]:
+    """Dask starts workers by putting their limits into this process's, where they would outrank a later call's."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _check_workers(client: Any, files: Sequence[Path]) -> None:

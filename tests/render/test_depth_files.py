@@ -46,6 +46,8 @@ def test_grey_or_painted_depth_is_steadied_as_depth_and_keeps_its_colours(name, 
     values, distance = unpainted(read_frames(tmp_path / "out")[SPARSE], name)
     assert distance < 4 / 255
     assert gain_db(TRUTH[SPARSE], DEPTH[SPARSE], values) > 3
+    sf.deflicker(SOURCE, clip, tmp_path / "copy", smooth=0)
+    np.testing.assert_array_equal(read_frames(tmp_path / "copy"), read_frames(clip))
 
 
 @pytest.mark.parametrize(("name", "axis", "band"), [("inferno", 2, 10), ("grey", 1, 0)])

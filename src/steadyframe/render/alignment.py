@@ -199,9 +199,11 @@ def _is_clearly_better(likeness: float, than: float) -> bool:
 def _likeness_by_offset(source: Clip, processed: Clip, start: int, reach: int) -> dict[int, float]:
     """A few steps of each clip slide along the other. Only the likenesses are kept, so memory hardly grows."""
     scores = {}
-    for sign, fixed, searched in ((-1, source, processed), (1, processed, source)):
-        wanted = _steps(_thumbnails(fixed, start))
-        passing = itertools.pairwise(_each_thumbnail(searched, start, _COMPARED + 1 + reach))
+    streams = [_each_thumbnail(clip, start, _COMPARED + 1 + reach) for clip in (source, processed)]
+    openings = [list(itertools.islice(stream, _COMPARED + 1)) for stream in streams]
+    for sign, fixed, searched in ((-1, 0, 1), (1, 1, 0)):
+        wanted = _steps(np.array(openings[fixed]))
+        passing = itertools.pairwise(itertools.chain(openings[searched], streams[searched]))
         likeness = np.array([np.abs(wanted @ _steps(np.array(pair))[0]) for pair in passing], ndmin=2)
         for offset in range(min(reach + 1, len(likeness))):
             if len(diagonal := likeness.diagonal(-offset)) >= _COMPARED // 2:

@@ -103,13 +103,11 @@ def deflicker(  # type: ignore[misc]
             raise SteadyframeError(f"{asked} reads the clips twice, and a pipe can be read only once. Use files.")
         with memory_advice(f"Use fewer workers, or a smaller {option('height')}."):
             unfiltered = _from_clip(Pair.open(source, clip, fps, may_be_linear=kind == "light"), options, adds_colour)
-            job = _job(
-                unfiltered,
-                Smoothed(
-                    unfiltered, smooth, keys, keeps_source=cutout or bool(unfiltered.processed.panels), texture=texture
-                ),
-                options,
-            )
+            if not smooth and unfiltered.processed.colour_map:  # reading it as depth would round its colours
+                form = replace(unfiltered.processed, colour_map=None, panels=None)
+                unfiltered = replace(unfiltered, processed=form, kind=Picture())
+            keeps_source = cutout or bool(unfiltered.processed.panels)
+            job = _job(unfiltered, Smoothed(unfiltered, smooth, keys, keeps_source, texture=texture), options)
             if output is None:
                 return _in_memory(job, unfiltered, on_progress)
             rendered = render(job, on_progress)

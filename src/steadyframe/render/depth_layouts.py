@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from steadyframe.image.pixels import Pixels, as_grey, as_rgb, blurred, is_grey, shrunk, to_integers
 from steadyframe.kinds.comparison import correlation, moments
 
-COLOUR_MAPS = ("inferno", "magma", "plasma", "viridis", "turbo", "jet", "Spectral_r")
-"""Matplotlib's names. One that is run backwards has the same colours."""
+COLOUR_MAPS = ("Inferno", "Magma", "Plasma", "Viridis", "Turbo", "Jet", "Spectral")
+"""One that is run backwards has the same colours."""
 
+_SPECTRAL = "5e4fa2 3288bd 66c2a5 abdda4 e6f598 ffffbf fee08b fdae61 f46d43 d53e4f 9e0142"
+"""ColorBrewer's, from far to near as Depth Anything has it. OpenCV has the other maps."""
 _SAMPLED_PIXELS = 1500
 _ON_THE_MAP = 14 / 255
 _LEAST_ON_THE_MAP = 0.9
@@ -105,9 +107,13 @@ class Panels(NamedTuple):
 
 @functools.cache
 def _colours(name: str) -> Pixels:
-    from matplotlib import colormaps  # which takes a moment to import
-
-    return np.divide(colormaps[name](np.arange(256), bytes=True)[:, :3], 255, dtype=np.float32)
+    if name == "Spectral":
+        stops = np.frombuffer(bytes.fromhex(_SPECTRAL), np.uint8).reshape(-1, 3)
+        colours = np.stack([np.interp(np.linspace(0, 10, 256), range(11), one) for one in stops.T], 1)
+    else:
+        ramp = np.arange(256, dtype=np.uint8)[None]
+        colours = np.asarray(cv2.applyColorMap(ramp, getattr(cv2, f"COLORMAP_{name.upper()}")), float)[0, :, ::-1]
+    return np.divide(colours, 255, dtype=np.float32)
 
 
 @functools.lru_cache(maxsize=1)
