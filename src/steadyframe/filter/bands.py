@@ -99,7 +99,9 @@ def _mapped(wave: _Wave, lines: Lines, *, sideways: bool) -> Bands:
     )
     prior = _DEPTH_PRIOR * gram.mean() + 1e-9
     depth = ((cross + prior) / (gram + prior)).clip(0, 3)
-    return Bands(abs(wave.rates[1]) * height / (2 * np.pi), sideways, gains * shares[..., 0, 0], depth)
+    # The light is evened to its mean, which is brighter than the mean of its logarithm.
+    waves = (gains - np.log(np.exp(gains).mean())) * shares[..., 0, 0]
+    return Bands(abs(wave.rates[1]) * height / (2 * np.pi), sideways, waves, depth)
 
 
 def _fitted(lines: Lines, rates: Matrix | None = None) -> _Wave | None:

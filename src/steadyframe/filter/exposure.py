@@ -20,11 +20,11 @@ Mask = NDArray[np.bool_]
 
 _OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [-0.5, 1, -0.5]]) / np.array([[3], [2], [1.5]])
 """Brightness and two differences of colour. They flicker, and really change, apart from each other."""
-_UNSEEN, _UNSEEN_LIFT = 0.003, 0.008
+_UNSEEN, _UNSEEN_LIFT, _UNSEEN_DROP = 0.003, 0.008, 0.02
 _DARK = 0.02
 _OUTLIER = 8.0
 _MEDIAN_REACH = 4
-_BREAK_COST, _SLOPE_COST = 40.0, 8.0
+_BREAK_COST, _SLOPE_COST = 32.0, 8.0
 """In variances of the flicker."""
 _STIFFNESS = 80.0
 _REGION_SIGMA = 1.5
@@ -50,9 +50,10 @@ class Exposure(NamedTuple):
 def even_exposure(steps: Sequence[LightMap], strength: float) -> Exposure:
     tones, pivots, rest = zip(*map(_whole_change, steps), strict=True)
     series = (np.stack(tones) @ _OPPONENTS.T).reshape(len(steps), -1).T
-    evened = map(partial(_evened, strength=strength), series, [_UNSEEN] * 3 + [_UNSEEN_LIFT] * 3)
+    filled = _dropouts(series)
+    evened = map(partial(_evened, strength=strength), series + np.diff(filled), [_UNSEEN] * 3 + [_UNSEEN_LIFT] * 3)
     corrections, breaks = zip(*evened, strict=True)
-    by_channel = (np.transpose(corrections).reshape(-1, 2, 3) @ np.linalg.inv(_OPPONENTS).T).astype(np.float32)
+    by_channel = ((filled + corrections).T.reshape(-1, 2, 3) @ np.linalg.inv(_OPPONENTS).T).astype(np.float32)
     return Exposure(by_channel[:, 0], by_channel[:, 1], np.stack([pivots[0], *pivots]), breaks[0], rest)
 
 
@@ -72,6 +73,14 @@ def _whole_change(step: LightMap) -> tuple[Pixels, Pixels, LightMap]:
     return np.stack([gain, lift]), pivot, step._replace(change=rest.T.reshape(step.change.shape).copy())
 
 
+def _dropouts(series: Matrix) -> Matrix:
+    """What fills in each lone dark picture. Unlike a lone bright one, it cannot be a flash."""
+    before, down, up, after = (np.pad(series[0], 2)[at:][: series.shape[1] + 1] for at in range(4))
+    depth = np.minimum(-down, up)
+    is_lone = (depth > _UNSEEN_DROP) & (np.abs([before, down + up, after]).max(0) < depth / 4)
+    return np.diff(np.pad(series, ((0, 0), (1, 1)))) / 2 * is_lone
+
+
 def _evened(steps: Matrix, unseen: float, strength: float) -> tuple[Matrix, Mask]:
     """The least correction that brings a series' steps near to those of its real course, and that course's breaks."""
     levels = np.concatenate([[0], np.cumsum(steps)])
@@ -85,14 +94,23 @@ def _evened(steps: Matrix, unseen: float, strength: float) -> tuple[Matrix, Mask
 
 
 def _flicker_in(levels: NDArray[Any]) -> NDArray[Any]:
-    """The usual distance from the running median, which follows a fade or a switch exactly. Time is the first axis."""
+    """The standard deviation of what goes to and fro, by two measures that ignore a fade or a switch: the distance from
+    the running median, and how far each step undoes the last. Time is the first axis."""
+
+    def tamed(values: NDArray[Any]) -> NDArray[Any]:
+        limit = 5 * np.median(np.abs(values), axis=0)
+        return np.asarray(values.clip(-limit, limit))
+
     padded = np.pad(levels, [(_MEDIAN_REACH, _MEDIAN_REACH)] + [(0, 0)] * (levels.ndim - 1), mode="edge")
     windows = np.lib.stride_tricks.sliding_window_view(padded, 2 * _MEDIAN_REACH + 1, axis=0)
-    distances = np.abs(levels - np.sort(windows, axis=-1)[..., _MEDIAN_REACH])
-    spread = np.sqrt(np.square(np.minimum(distances, 5 * np.median(distances, axis=0))).mean(0))
+    from_median = np.square(tamed(levels - np.sort(windows, axis=-1)[..., _MEDIAN_REACH])).mean(0)
+    steps = np.diff(levels, axis=0)
+    swings = tamed(steps - np.median(steps, axis=0))
+    swings -= swings.mean(0)
+    undone = -(swings[1:] * swings[:-1]).sum(0) / max(len(steps) - 1, 1)
     # A light that is switched every few frames escapes the median, but most of its steps are none.
-    usual_step = np.sort(np.abs(np.diff(levels, axis=0)), axis=0)[3 * (len(levels) - 1) // 5]
-    return np.asarray(np.minimum(spread, 2 * usual_step))
+    middling_step = np.sort(np.abs(steps), axis=0)[3 * len(steps) // 5]
+    return np.asarray(np.minimum(np.sqrt(np.maximum(from_median, undone)), 2 * middling_step))
 
 
 def real_course(levels: Matrix) -> tuple[Matrix, Mask]:

@@ -16,7 +16,8 @@ from steadyframe.image.pixels import Pixels, blurred, resized, shrunk
 
 _CELLS = 3600
 _STRIPS = 8
-_BLACK = 0.005
+BLACK = 0.005
+"""Added to every value, so that black has a logarithm."""
 _CLIPPED = (0.98, 1.02)
 _NOISE = 0.006
 _CORNER = 1e-4
@@ -73,7 +74,7 @@ class LightStep:
     @classmethod
     def between(cls, earlier: Pixels, later: Pixels, step: Step) -> "LightStep":
         """Takes RGB at the guide's size."""
-        flows, black = (step.back.flow, step.ahead.flow), np.float32(_BLACK)
+        flows, black = (step.back.flow, step.ahead.flow), np.float32(BLACK)
         before, after, unmoved = (one.clip(0) + black for one in (pull(earlier, flows[0]), later, earlier))
         then, now, level = grey(before), grey(after), (before + after) / np.float32(2)
         # A change of light is smooth or faint. What is left at the edges shows where the flow is wrong.

@@ -7,15 +7,14 @@ uneven density. Nothing is resampled, and where no kind is found there is nothin
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from steadyframe.filter import findings
 from steadyframe.filter.bands import find_bands
 from steadyframe.filter.exposure import even_density, even_exposure
 from steadyframe.filter.lamps import LONGEST_BEAT, lamp_gains, lamp_reach
-from steadyframe.filter.light_step import LightStep, after_gains
-from steadyframe.filter.maths import grey, size_of
+from steadyframe.filter.light_step import BLACK, LightStep, after_gains
+from steadyframe.filter.maths import grey, mixed, size_of
 from steadyframe.filter.pulses import pulse_gains
 from steadyframe.filter.rhythm import Cause, Rhythm, find_rhythms
 from steadyframe.image.pixels import Pixels, resized
@@ -25,7 +24,9 @@ _PAST, _FUTURE = 32, 28
 _UNDER_A_KEY = 0.02
 """Evening the exposure any more would pull a key frame toward its neighbours."""
 _UNSEEN = 0.004
-_BLACK = 0.02
+_MARGIN = 0.02
+"""How near a value is to black or white if it counts as such."""
+_BLOWN_SHARE = 0.01
 
 
 class Relighting(NamedTuple):
@@ -83,8 +84,8 @@ class _Search:
     def take_out_pulses(self) -> list[Rhythm]:
         """Gives all the rhythms. Those of lamps leave the steps too, but their gains are for `with_lamps` to find."""
         rhythms = find_rhythms(self._rest, self._first + len(self._steps))
-        if rhythms and rhythms[0].cause is Cause.SIGNAL:
-            return rhythms[:1]
+        if signals := [one for one in rhythms if one.cause is Cause.SIGNAL and one.depth > rhythms[0].depth / 2]:
+            return signals
         flickers = [one for one in rhythms if one.cause is Cause.LAMPS]
         for rhythm in flickers:
             gains = pulse_gains(self._rest, rhythm, self._first + self._wanted[len(self._wanted) // 2])
@@ -106,10 +107,15 @@ class _Search:
 
     def without_lamps(self, smalls: Sequence[Pixels]) -> list[Relighting]:
         relightings = []
+        is_blown = all(np.mean(np.abs(small[::4, ::4] - 1) < _MARGIN) > _BLOWN_SHARE for small in smalls)
         for at, small in zip(self._wanted, smalls, strict=True):
+            gain = self._gain(at, size_of(small)) - self._lifts[at]
             # Black bars are no part of the picture, and are not lifted with it.
-            offset = cv2.transform((small / _BLACK).clip(0, 1), np.diag(self._lifts[at] * self._pivots[at]))
-            relightings.append(Relighting(self._gain(at, size_of(small)) - self._lifts[at], np.asarray(offset)))
+            offset = mixed((small / _MARGIN).clip(0, 1), np.diag(self._lifts[at] * self._pivots[at]))
+            if is_blown:  # a highlight that is blown out has not followed the light, and must not turn grey
+                follows = (np.abs(small - 1) / (np.abs(gain) + _MARGIN)).clip(0, 1)
+                gain, offset = np.maximum(gain, follows * gain), follows * offset
+            relightings.append(Relighting(gain, offset))
         return relightings
 
     def with_lamps(self, beats: Sequence[Rhythm]) -> list[Relighting]:
@@ -120,7 +126,8 @@ class _Search:
             steps = after_gains(steps, gains)
         wanted = range(self._wanted.start - first, self._wanted.stop - first)
         lamps = zip(wanted, lamp_gains(steps, beats, wanted, self._strength), strict=True)
-        return [Relighting(gains[at] + self._share * gain, np.zeros_like(gain)) for at, gain in lamps]
+        totals = (gains[at] + self._share * gain for at, gain in lamps)
+        return [Relighting(total, np.float32(BLACK) * np.expm1(total)) for total in totals]
 
     def _gain(self, at: int, size: tuple[int, int]) -> Pixels:
         gain = resized(self._gains[at], size)

@@ -30,8 +30,8 @@ _LIT_SHARE = 0.15
 _FAINTEST = 0.012
 _MOST_MISMATCH = 0.03
 _QUICK = 0.28
-"""In cycles a picture. No signal light is meant to flash faster."""
-_WHITE = 0.4
+"""In cycles a picture. A coloured light that beats faster is taken for a lamp, unless it glares in two colours by turns."""
+_WHITE, _GLARING = 0.4, 0.08
 
 
 class Cause(Enum):
@@ -103,7 +103,7 @@ def _rhythms_in(changes: Pixels, is_followed: NDArray[np.bool_]) -> Iterator[Rhy
             return
         lit = phasors[is_lit]
         depth = float(np.median(np.abs(lit).max(1)))
-        yield Rhythm(frequency, depth, _cause_of(phasors, is_lit, frequency), _lamps_in(lit.mean(1)))
+        yield Rhythm(frequency, depth, _cause_of(phasors, is_lit, frequency, depth), _lamps_in(lit.mean(1)))
 
 
 def _likeliest_frequency(series: Pixels) -> float | None:
@@ -112,7 +112,7 @@ def _likeliest_frequency(series: Pixels) -> float | None:
     votes = np.square(_powers(bases, series) / (np.square(series).sum(0) + 1e-12)).mean(1)
     best = int(votes.argmax())
     low, top, high = np.pad(votes, 1, mode="reflect")[best : best + 3]
-    between = (high - low) / (2 * (2 * top - low - high) + 1e-12)
+    between = np.clip((high - low) / (2 * (2 * top - low - high) + 1e-12), -1, 1)
     return float(frequencies[best] + between * (frequencies[1] - frequencies[0])) if best else None
 
 
@@ -124,7 +124,7 @@ def _background(series: Pixels, frequency: float) -> Pixels:
     return np.maximum(near[len(near) // 2] / np.log(2), overall, dtype=np.float32) + np.float32(1e-12)
 
 
-def _cause_of(phasors: Phasors, is_lit: NDArray[np.bool_], frequency: float) -> Cause:
+def _cause_of(phasors: Phasors, is_lit: NDArray[np.bool_], frequency: float, depth: float) -> Cause:
     """Lamps raise all three channels together, and have a few phases. What moves has every phase, side by side."""
     lit = phasors[is_lit]
     plane = phasors[..., np.abs(lit).sum(0).argmax()] * is_lit
@@ -136,7 +136,8 @@ def _cause_of(phasors: Phasors, is_lit: NDArray[np.bool_], frequency: float) -> 
     strongest = np.take_along_axis(lit, np.abs(lit).argmax(1)[:, None], 1)
     together = (lit * np.conj(strongest)).real
     whiteness = together.min(1).sum() / together.max(1).sum()
-    return Cause.SIGNAL if whiteness < (_WHITE if frequency < _QUICK else 0) else Cause.LAMPS
+    is_signal = whiteness < _WHITE if frequency < _QUICK else whiteness < 0 and depth > _GLARING
+    return Cause.SIGNAL if is_signal else Cause.LAMPS
 
 
 def _lamps_in(phasors: Phasors) -> int:

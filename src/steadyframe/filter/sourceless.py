@@ -45,6 +45,7 @@ class _Picture:
     step: LightStep | None
     small: Pixels | None
     planes: Packed | None
+    """This and the motion are for steadying texture."""
     motion: Step | None
     relighting: Relighting | None = None
 
@@ -69,10 +70,9 @@ class SourcelessFilter:
         packed, frame = pack(planes.values, *span), self._taken + len(self._waiting)
         small = as_rgb(self._as_picture(resized(planes.values, size_of(scene.guide)))).copy()
         earlier = self._pictures[-1].small if self._pictures else None
-        if earlier is None or step is None:
-            self._pictures.append(_Picture(frame, None, small, packed, None))
-        elif not self._repeats(earlier, small):
-            self._pictures.append(_Picture(frame, LightStep.between(earlier, small, step), small, packed, step))
+        if earlier is None or not self._repeats(earlier, small):
+            light = None if earlier is None or step is None else LightStep.between(earlier, small, step)
+            self._pictures.append(_Picture(frame, light, small, *((packed, step) if self._reach else (None, None))))
         self._waiting.append((packed, self._pictures[-1]))
 
     def take(self, count: int, *, keyed: bool) -> Iterator[Planes]:
