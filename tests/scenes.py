@@ -71,6 +71,7 @@ CLEAN = {
     "flash": lambda: room() * (1 + 0.3 * (TIME == 12)),
     "lightning": lambda: room() + np.interp(TIME, range(9, 17), [0, 0.25, 0.05, 0.2, 0.15, 0, 0.1, 0]) * X / WIDTH,
     "switch": lambda: room() * (1 - 0.3 * (TIME // 7 % 2) * X / WIDTH),
+    "exposure that steps": lambda: room() * np.exp(0.05 * np.digitize(TIME, [3, 4, 6, 9, 10, 14, 17, 18]) - 0.3),
     "sunset": lambda: room() * np.exp(-TIME * [0.005, 0.012, 0.02]),
     "cloud": lambda: room() * (1 - 0.3 * np.exp(-(((TIME - 14 + X / 20) / 5) ** 2))),
 }

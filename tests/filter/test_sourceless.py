@@ -1,7 +1,6 @@
 """Footage that flickers by itself. Each clip is a steady one times a known light."""
 
 import itertools
-import re
 
 import numpy as np
 import pytest
@@ -88,6 +87,17 @@ def test_a_switch_stays_sharp_while_the_flicker_around_it_goes():
     assert gain_db(truth, flickering, filtered(None, flickering)) > 8
 
 
+def test_a_lone_dark_frame_goes():
+    flickering = ROOM[:12] * (1 - 0.2 * (TIME[:12] == 5))
+    assert gain_db(ROOM[:12], flickering, filtered(None, flickering)) > 20
+
+
+def test_a_blown_out_window_gets_no_bands():
+    flickering = ROOM * (1 + 0.15 * wave(4 * Y / HEIGHT + TIME / 7))
+    flickering[:, 10:50, 20:32] = 1
+    assert filtered(None, flickering)[:, 10:50, 20:32].min() > 0.99
+
+
 @pytest.mark.parametrize(("cadence", "codec"), [((2,), 0), ((1, 1, 1, 2), 0), ((3, 2, 4, 1), 0.001)])
 def test_repeated_frames_change_nothing(cadence, codec):
     film, counts = uneven(ROOM[:20]), list(itertools.islice(itertools.cycle(cadence), 20))
@@ -148,4 +158,4 @@ def test_a_frame_is_the_same_wherever_the_filter_was_started(kind):
 )
 def test_the_result_says_what_was_found(tmp_path, light, words):
     clip = write_frames(tmp_path / "in", (ROOM * (1 + light))[:22])
-    assert re.search(f"{words}$", str(sf.deflicker(None, clip, tmp_path / "out")))
+    assert str(sf.deflicker(None, clip, tmp_path / "out")).endswith(words)

@@ -30,7 +30,7 @@ _LIT_SHARE = 0.15
 _FAINTEST = 0.012
 _MOST_MISMATCH = 0.03
 _QUICK = 0.28
-"""In cycles a picture. A coloured light that beats faster is taken for a lamp, unless it glares in two colours by turns."""
+"""In cycles a picture. A coloured light that beats faster is a lamp, unless it glares in two colours by turns."""
 _WHITE, _GLARING = 0.4, 0.08
 
 
