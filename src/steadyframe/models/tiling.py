@@ -71,7 +71,7 @@ class Tiling:
         """Along one axis: where each tile starts and ends, and its weights, which sum to 1 across tiles."""
         scaled = self.geometry.scaled
         centres = (torch.arange(scaled(side)) + 0.5) / float(self.geometry.scale)
-        if side <= tile + 2 * self.margin:
+        if self.geometry.fixed_input and side <= tile + 2 * self.margin:
             return [(0, side, torch.ones_like(centres))]
 
         def past(edge: int) -> Tensor:
