@@ -18,7 +18,7 @@ from steadyframe.filter.tone_change import ToneChange
 from steadyframe.image.flow import pull
 from steadyframe.image.pixels import Pixels
 
-REACH = 4
+_REACH = 4
 """The frames on each side that show whether a change lasts."""
 _STIFFNESS_AT_EQUAL_VARIANCE = 30.0
 _SIGNIFICANT = 3.0
@@ -82,16 +82,11 @@ def couplings_with_source(shifts: Sequence[ToneChange], strength: float) -> list
     """Steps count toward the usual flicker by their precision, so mostly where the source held still."""
     real, time = np.stack([shift.real for shift in shifts]), np.arange(len(shifts))
     # In a fade the response errs the same way at every step, and the errors add up.
-    around = np.tensordot((np.abs(time - time[:, None]) <= REACH).astype(np.float32), real, 1) - real
+    around = np.tensordot((np.abs(time - time[:, None]) <= _REACH).astype(np.float32), real, 1) - real
     variances = np.stack([shift.variance for shift in shifts]) + _LASTING_VARIANCE * np.abs(real * around)
     energies = np.stack([shift.energy for shift in shifts])
     usual = max(float((np.mean(energies / variances) - _SIGNIFICANT) / np.mean(1 / variances)), 0)
     rare = (energies - _SIGNIFICANT * variances).clip(0)
-    return coupled(shifts, variances, usual + rare, MOST_STIFFNESS, strength)
-
-
-def coupled(
-    shifts: Sequence[ToneChange], variances: Pixels, flicker: Pixels | float, most: float, strength: float
-) -> list[Coupling]:
-    stiffness = np.float32(strength * most) * half_at(variances, _STIFFNESS_AT_EQUAL_VARIANCE / most * flicker + 1e-20)
+    limit = _STIFFNESS_AT_EQUAL_VARIANCE / MOST_STIFFNESS * (usual + rare) + 1e-20
+    stiffness = np.float32(strength * MOST_STIFFNESS) * half_at(variances, limit)
     return [Coupling(shift.tone, one) for shift, one in zip(shifts, stiffness, strict=True)]

@@ -1,17 +1,17 @@
 """The fine stage: the frames themselves, averaged along the motion. On each path it finds the o that minimizes
 
-    sum |o(t) - p(t)|^2 + stiffness(t) |o(t) - o(t-1)|^2
+    sum weight(t) |o(t) - p(t)|^2 + stiffness(t) |o(t) - o(t-1)|^2
 
 for the frames p, by Thomas's algorithm: a pass back in time gathers the future, and one forward gives the result.
 The stiffness comes from the fine flicker found in a sample of the full frame's pixels.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyframe.filter.maths import Matrix, Packed, blend_into, energy, mixed, pack, sampled, size_of
 from steadyframe.filter.motion import Bytes, Route, Step
@@ -31,15 +31,10 @@ _LEAST_CHANGE = 1e-4
 _TOLERATED_FLICKERS = 4.0
 _MOST_TOLERANCE = 0.16
 
-_KEY_WEIGHT = 1e4
+KEY_WEIGHT = 1e4
 _CODES = np.arange(256, dtype=np.float32) / 255
-
-_KEPT = 1.02
-"""A little over the whole, since the next octave fades too and is given less back."""
-_MOST_GAIN = 0.4
-_RATE = 0.25
-_SAMPLED_PIXELS = 150_000
-_BAND_ROWS = 24
+_MARGIN_PX = 4
+_MARGIN_POWER = 6
 
 
 class Grain(NamedTuple):
@@ -53,13 +48,13 @@ class Grain(NamedTuple):
     source_variance: float
     slope: Matrix
     invented: float
+    gain: float
 
 
 class FineSettings(NamedTuple):
     """How much averaging the fine flicker of a few steps calls for."""
 
     stiffness: Pixels
-    flicker: float
     tolerance: float
     """No change in the source that would show above the flicker may be averaged away."""
     slope: Matrix
@@ -67,10 +62,11 @@ class FineSettings(NamedTuple):
     """1 for a model that draws its own picture, whose texture is its look. 0 for one that passes the source through."""
 
 
-def find_grain(outputs: tuple[Pixels, Pixels], sources: tuple[Bytes, Bytes], step: Step, flicker: ToneFlicker) -> Grain:
-    assert flicker.response
+def find_grain(outputs: tuple[Packed, Packed], sources: tuple[Bytes, Bytes], step: Step, flicker: ToneFlicker) -> Grain:
     (_, slope, invented), flow = flicker.response, step.grid_flows[0]
-    (before, after), (source_before, source_after) = _sampled(*outputs, flow), _sampled(*sources, flow)
+    codes = _sampled(outputs[0].codes, outputs[1].codes, flow)
+    before, after = (one._replace(codes=some).unpacked() for one, some in zip(outputs, codes, strict=True))
+    source_before, source_after = _sampled(*sources, flow)
     source_change = (source_after - source_before) / 255
     gain, offset = np.split(flicker.whole.tone + flicker.regional.tone, 2, axis=2)
     change = after - before - mixed(source_change, slope) - gain * (after + before) / 2 - offset
@@ -79,11 +75,13 @@ def find_grain(outputs: tuple[Pixels, Pixels], sources: tuple[Bytes, Bytes], ste
     weighted = step.source.agreement * np.dstack([energy(change), inherited, np.ones_like(inherited)])
     totals = blurred(resized(weighted, (max(1, flow.shape[1] // _POOLED), max(1, flow.shape[0] // _POOLED))), 1.5)
     means = totals[..., :2] / (totals[..., 2:] + 1e-3)
-    return Grain(means[..., :1], means[..., 1:], flicker.picture_variance, step.source.variance, slope, invented)
+    return Grain(
+        means[..., :1], means[..., 1:], flicker.picture_variance, step.source.variance, slope, invented, step.gain
+    )
 
 
 def fine_settings(grains: Sequence[Grain]) -> FineSettings | None:
-    """None where there is too little fine flicker to be weight the work."""
+    """None where there is too little fine flicker to be worth the work."""
     mean = Grain(*(np.mean(values, axis=0) for values in zip(*grains, strict=True)))
     excess, stylized = (
         (mean.unexplained - _SIGNIFICANT * mean.inherited).clip(0),
@@ -93,11 +91,14 @@ def fine_settings(grains: Sequence[Grain]) -> FineSettings | None:
     if np.quantile(stiffness, 0.97) < _LEAST_STIFFNESS:
         return None
     most, flicker = float(np.interp(stylized, (0, 1), _MOST_STIFFNESS)), float(excess.mean()) ** 0.5
-    tolerance = min(_TOLERATED_FLICKERS * flicker * float(mean.source_variance / mean.variance) ** 0.5, _MOST_TOLERANCE)
-    return FineSettings(stiffness.clip(0, most), flicker, tolerance, mean.slope, float(stylized))
+    tolerance = min(
+        _TOLERATED_FLICKERS * flicker * float(mean.source_variance / mean.variance) ** 0.5,
+        _MOST_TOLERANCE / float(mean.gain),
+    )
+    return FineSettings(stiffness.clip(0, most), tolerance, mean.slope, float(stylized))
 
 
-def _sampled(earlier: Pixels | Bytes, later: Pixels | Bytes, flow: Pixels) -> tuple[Pixels, Pixels]:
+def _sampled(earlier: NDArray[Any], later: NDArray[Any], flow: Pixels) -> tuple[Pixels, Pixels]:
     """One pixel of the later frame for each of the flow's, and where it was."""
     stretch = np.divide(size_of(later), size_of(flow)).astype(np.float32)
     here = np.floor((pixel_grid(*flow.shape[:2]) + 0.5) * stretch)
@@ -110,6 +111,8 @@ class Averaging(NamedTuple):
     tolerance: float
     """The mismatch in the source at which a pixel is half trusted."""
     interpolation: int
+    margin: float = 0.0
+    """How far to distrust the surroundings of a mismatch too, from 0 to 1. A style outlines what moves."""
 
 
 class FineFrame(NamedTuple):
@@ -119,7 +122,7 @@ class FineFrame(NamedTuple):
     """Makes a fresh array, so that only those in use take memory."""
     source: Bytes
     step: Step | None
-    is_key: bool = False
+    weight: float = 1.0
 
 
 class _Carried(NamedTuple):
@@ -145,14 +148,8 @@ def average(
     del inputs, before  # each frame is let go as soon as it has been used
     while waiting:
         frame = waiting.pop()
-        planes, weight = _joined(
-            frame.planes(),
-            np.full_like(how.stiffness, _KEY_WEIGHT if frame.is_key else 1),
-            frame.source,
-            future,
-            route,
-            how,
-        )
+        weight = np.full_like(how.stiffness, frame.weight)
+        planes, weight = _joined(frame.planes(), weight, frame.source, future, route, how)
         future, route = _Carried(planes, frame.source, weight), frame.step.ahead if frame.step else None
         if 0 < len(waiting) < done:
             futures.append((pack(planes, *extremes(planes)), weight))
@@ -175,7 +172,13 @@ def _joined(
         return own, weight
     moved = pull(other.planes, route.flow, how.interpolation)
     gate = resized(_agreement(source, other.source, route.flow, how.tolerance), size_of(own))
-    coupling: Pixels = how.stiffness * route.trust * resized(gate, size_of(weight))
+    seen = route.trust * resized(gate, size_of(weight))
+    coupling: Pixels = how.stiffness * seen
+    if how.margin:
+        nearby = cv2.erode(blurred(seen, 1), np.ones((2 * _MARGIN_PX + 1,) * 2, np.uint8))
+        coupling *= blurred(np.asarray(nearby, np.float32), _MARGIN_PX / 2).clip(1e-6) ** np.float32(
+            _MARGIN_POWER * how.margin
+        )
     if other.weight is not None:
         arriving = pull(other.weight, route.flow, cv2.INTER_LINEAR)
         coupling = coupling * arriving / (coupling + arriving)
@@ -191,31 +194,3 @@ def _agreement(source: Bytes, other: Bytes, flow: Pixels, tolerance: float) -> P
     mismatch = cv2.max(*(cv2.cvtColor(difference, order) for order in (cv2.COLOR_RGBA2GRAY, cv2.COLOR_BGRA2GRAY)))
     table = np.exp2(-np.minimum((_CODES / tolerance) ** 4, 30))
     return np.asarray(cv2.LUT(cv2.GaussianBlur(mismatch, (3, 3), 0), table), np.float32)[..., None]
-
-
-@dataclass
-class ContrastRestorer:
-    """Gives back the fine contrast that averaging takes from a texture that is drawn anew in every frame."""
-
-    _gain: float | None = None
-
-    def restored(self, averaged: Pixels, contrast: float, share: float) -> Pixels:
-        """`contrast` is the frame's from before, and `share` how much of the loss to make up."""
-        lost = min(max(_KEPT * contrast / fine_contrast(averaged) - 1, 0), _MOST_GAIN) * share
-        # The gain moves slowly, or it would flicker itself.
-        gain = self._gain = lost if self._gain is None else self._gain + _RATE * (lost - self._gain)
-        if gain < 0.01:
-            return averaged
-        soft = _softened(averaged)
-        return np.atleast_3d(np.asarray(cv2.addWeighted(averaged, 1 + gain, soft, -gain, 0, dst=soft)))
-
-
-def fine_contrast(pixels: Pixels) -> float:
-    """On bands of rows spread over the frame, which are enough."""
-    stride = _BAND_ROWS * max(1, pixels.shape[0] * pixels.shape[1] // _SAMPLED_PIXELS)
-    bands = (pixels[top : top + _BAND_ROWS] for top in range(0, len(pixels), stride))
-    return sum(cv2.norm(band, _softened(band), cv2.NORM_L2SQR) for band in bands) ** 0.5 + 1e-6
-
-
-def _softened(pixels: Pixels) -> Pixels:
-    return np.atleast_3d(np.asarray(cv2.GaussianBlur(pixels, (5, 5), 1.2, borderType=cv2.BORDER_REPLICATE)))

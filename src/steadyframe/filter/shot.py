@@ -58,4 +58,4 @@ def _filter_for(
         return VoteFilter(schedule)
     if nature is Nature.VALUES:
         return DepthFilter(schedule)
-    return SourcelessFilter(schedule, footage) if footage else ToneFilter(nature, schedule)
+    return SourcelessFilter(schedule, footage) if footage else ToneFilter(schedule)

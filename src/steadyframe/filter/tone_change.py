@@ -18,7 +18,6 @@ _TOE = 0.06
 Average = Callable[[Pixels], Pixels]
 
 _REGION_SIGMA = 1.0
-_BLIND_REGION_SIGMA = 2.0
 _UNFORESEEN = 0.35
 """The share of the response to a real change that the fitted curve may get wrong."""
 _SCATTER = 0.05
@@ -93,7 +92,7 @@ class ToneChange(NamedTuple):
     variance: Pixels
     """Of the error in measuring it, in the units of `energy`."""
     real: Pixels
-    """The change in brightness that may be real: the source's or, with no source, the output's own."""
+    """The source's own change in brightness."""
 
 
 @dataclass(frozen=True)
@@ -101,48 +100,40 @@ class ToneFlicker:
     whole: ToneChange
     regional: ToneChange
     """What is left after `whole`."""
-    response: Response | None
+    response: Response
     picture_variance: float
 
 
-def find_flicker(
-    earlier: Pixels, later: Pixels, step: Step, known: ResponseSums | None
-) -> tuple[ToneFlicker, ResponseSums | None]:
-    """Takes two outputs at the guide's size. With no source, `known` is None and all change counts."""
-    grid = size_of(step.source.change)
+def find_flicker(earlier: Pixels, later: Pixels, step: Step, known: ResponseSums) -> tuple[ToneFlicker, ResponseSums]:
+    """Takes two outputs at the guide's size."""
+    source, grid = step.source, size_of(step.source.change)
     before, after = resized(pull(earlier, step.back.flow), grid), resized(later, grid)
     # The gain is fitted to the level midway. Against either end, noise would pass for one.
     change, level = after - before, (after + before) / np.float32(2)
-    spread, response = variance(level), None
-    if known is not None:
-        response, known = respond(known, step, level, change)
-        change -= response.expected
+    spread = variance(level)
+    response, known = respond(known, step, level, change)
+    change -= response.expected
 
     # Where the output's own edges do not line up, the flow is wrong, whatever the source says.
     rough = blurred(energy(change - blurred(change, 1)), 0.7)
-    weights = step.source.agreement * half_at(rough, 4 * float(np.median(rough[::2, ::2])) + 1e-3 * spread)
+    weights = source.agreement * half_at(rough, 4 * float(np.median(rough[::2, ::2])) + 1e-3 * spread)
 
     def region_mean(values: Pixels) -> Pixels:
-        return blurred(values, _BLIND_REGION_SIGMA if known is None else _REGION_SIGMA)
+        return blurred(values, _REGION_SIGMA)
 
     whole, everywhere = _fit_tone(change, level, weights, frame_mean, 0.01 * spread)
     change -= everywhere
-    if known is None:
-        regional, here = _fit_gain(change, level, weights, region_mean)
-    else:
-        regional, here = _fit_tone(change, level, weights, region_mean, _LOCAL_RIDGE * spread)
+    regional, here = _fit_tone(change, level, weights, region_mean, _LOCAL_RIDGE * spread)
 
     seen, seen_here = frame_mean(weights) + 1e-3, region_mean(weights) + 1e-3
     error = _WHOLE_SCATTER * frame_mean(weights * energy(change)) + _LEAST_VARIANCE / 10 * spread
     error_here = _SCATTER * region_mean(weights * energy(change - here)) / seen_here + _LEAST_VARIANCE * spread
-    real, real_here = frame_mean(everywhere), here
-    if known is not None:
-        relit = step.source.change * np.float32((spread / step.source.variance) ** 0.5)
-        relit_here = region_mean(weights * relit) / seen_here
-        relit = _fit_tone(relit, step.source.level, weights, frame_mean, 1e-6)[1]
-        error += _UNFORESEEN**2 * frame_mean(energy(relit))
-        error_here += _UNFORESEEN**2 * energy(relit_here)
-        real, real_here = frame_mean(grey(relit)), grey(relit_here)
+    relit = source.change * np.float32((spread / source.variance) ** 0.5)
+    relit_here = region_mean(weights * relit) / seen_here
+    relit = _fit_tone(relit, source.level, weights, frame_mean, 1e-6)[1]
+    error += _UNFORESEEN**2 * frame_mean(energy(relit))
+    error_here += _UNFORESEEN**2 * energy(relit_here)
+    real, real_here = frame_mean(grey(relit)), grey(relit_here)
     return ToneFlicker(
         ToneChange(whole, frame_mean(energy(everywhere)), error / np.square(seen), real),
         ToneChange(regional, region_mean(energy(here)), error_here / seen_here, real_here),
@@ -160,10 +151,3 @@ def _fit_tone(change: Pixels, level: Pixels, weights: Pixels, average: Average, 
     gain = covariance / ((average(weighted * level) / total - mean_level**2).clip(0) + ridge)
     offset = mean_change - gain * mean_level
     return np.dstack([gain, offset]), np.asarray(gain * level + offset, np.float32)
-
-
-def _fit_gain(change: Pixels, level: Pixels, weights: Pixels, average: Average) -> tuple[Pixels, Pixels]:
-    """As `_fit_tone` with no offset, since light and exposure multiply."""
-    weighted = weights * level
-    gain = average(weighted * change) / (average(weighted * level) + 1e-3 * average(weights) + 1e-6)
-    return np.dstack([gain, np.zeros_like(gain)]), np.asarray(gain * level, np.float32)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from steadyframe.filter.fine import Averaging, FineFrame, average, fine_stiffness
+from steadyframe.filter.fine import KEY_WEIGHT, Averaging, FineFrame, average, fine_stiffness
 from steadyframe.filter.maths import Matrix, Packed, grey, half_at, pack, size_of
 from steadyframe.filter.motion import Bytes, Scene, Step
 from steadyframe.filter.strength import Schedule
@@ -33,7 +33,7 @@ class _VoteFrame(NamedTuple):
     labels: tuple[int, ...]
     source: Bytes
     step: Step | None
-    is_key: bool
+    weight: float
 
 
 class VoteFilter:
@@ -51,7 +51,13 @@ class VoteFilter:
     def add(self, planes: Planes, scene: Scene, step: Step | None) -> None:
         source = cv2.convertScaleAbs(scene.guide, alpha=255) if scene.full is None else scene.full
         self._waiting.append(
-            _VoteFrame(pack(planes.values, 0, 1), planes.labels, np.asarray(source, np.uint8), step, planes.is_key)
+            _VoteFrame(
+                pack(planes.values, 0, 1),
+                planes.labels,
+                np.asarray(source, np.uint8),
+                step,
+                KEY_WEIGHT if planes.is_key else 1,
+            )
         )
         # Only votes near to a tie show in the result.
         small = planes._replace(values=(2 * resized(planes.values, size_of(scene.guide)) - 0.5).clip(0, 1))
@@ -69,7 +75,7 @@ class VoteFilter:
             return _for_labels(frame.votes.unpacked(), frame.labels, labels)
 
         inputs = [
-            FineFrame(functools.partial(votes, frame), frame.source, frame.step, frame.is_key) for frame in frames
+            FineFrame(functools.partial(votes, frame), frame.source, frame.step, frame.weight) for frame in frames
         ]
         usual = _MOST_STIFFNESS * (1 - half_at(np.square(self._wobble_px()), _HALF_STIFF_PX**2))
         stiffness = fine_stiffness(np.full_like(self._newest.values[..., :1], usual), self._schedule)
