@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
+from tests.filter.test_kinds import DISC, SOURCE, WOBBLING
 from tests.filtering import filtered, in_levels, noise, pumping, toned
 from tests.footage import panning, photo, psnr
 
@@ -71,3 +73,31 @@ def test_nothing_crosses_a_cut():
     processed = flickering(toned(source), 0.03)
     apart = [filtered(source[shot], processed[shot]) for shot in (slice(7), slice(7, 14), slice(14, 15))]
     np.testing.assert_array_equal(filtered(source, processed), np.concatenate(apart))
+
+
+@pytest.mark.parametrize("light", [1, 0.2])
+@pytest.mark.parametrize("kind", ["matte", "classes", "depth"])
+def test_the_true_map_of_a_thing_too_quick_for_the_flow_comes_through(kind, light):
+    rows, columns = np.mgrid[:64, :96][..., None]
+    inside = np.stack([(abs(columns - 8 - 11 * time) < 3) & (abs(rows - 32) < 20) for time in range(8)])
+    truth = np.float32(inside) * 2 + 1 if kind == "depth" else np.float32(inside)
+    result = filtered(light * np.where(inside, MOVING[:8] + 0.1, MOVING[:8]), truth, kind)
+    assert np.abs(result - truth).max() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("kind", "processed"), [("matte", WOBBLING), ("picture", flickering(toned(SOURCE), 0.02))], ids=["matte", "picture"]
+)
+def test_a_dim_or_hazy_source_does_as_well_as_a_bright_one(kind, processed):
+    bright = filtered(SOURCE, processed, kind)
+    for source in (0.25 * SOURCE, 0.6 + 0.25 * SOURCE):
+        assert np.std(filtered(source, processed, kind) - bright) < 0.25 * np.std(bright - processed)
+
+
+def test_an_outline_that_a_style_draws_around_a_moving_thing_leaves_no_ghost():
+    near = np.stack([ndimage.binary_dilation(inside[..., 0], iterations=3) for inside in DISC])[..., None]
+    outline = near & ~DISC
+    drawn = 0.7 + 0.1 * np.sin(30 * SOURCE) + ndimage.gaussian_filter(noise(SOURCE.shape, 0.15), (0, 0.6, 0.6, 0))
+    result = filtered(SOURCE, np.where(outline, 0.05, drawn))
+    assert np.quantile(result.mean(3, keepdims=True)[outline], 0.98) < 0.2
+    assert np.quantile(result.mean(3, keepdims=True)[~outline], 0.002) > 0.45

@@ -71,10 +71,7 @@ class Filter:
         parts = self.kind.to_planes(output)
         if key:
             check_keyable(self.kind, parts[0], option("key", True))
-        if track is None:
-            scene = scene_of(source, parts[0].values, linear=self._linear_source)
-            earlier = self.track.scene if self.track else None
-            track = Track(scene, step_between(earlier, scene, "usual" if self._schedule.lookahead else "live"))
+        track = track or self.find_track(source, output, self.track)
         target = KeyTarget(1, {}, output) if key else self._targets.get(self.index)
         if target and target.exact is not None:
             self._exact[self.index], parts = target.exact.copy(), self.kind.to_planes(target.exact)
@@ -88,6 +85,12 @@ class Filter:
         self.index += 1
         self._waiting += 1
         return [self._take()] if self._waiting > self.delay else []
+
+    def find_track(self, source: Pixels | None, output: Pixels, earlier: Track | None) -> Track:
+        """For the frame after `earlier`. It changes nothing, so it may run beside `push`."""
+        planes = self.kind.to_planes(output)[0].values if source is None else output
+        scene, is_live = scene_of(source, planes, linear=self._linear_source), not self._schedule.lookahead
+        return Track(scene, step_between(earlier and earlier.scene, scene, "live" if is_live else "usual"))
 
     def drain(self) -> Iterator[Pixels]:
         """The frames that still wait, at the clip's end."""

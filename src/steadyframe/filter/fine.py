@@ -17,7 +17,7 @@ from steadyframe.filter.maths import Matrix, Packed, blend_into, energy, mixed, 
 from steadyframe.filter.motion import Bytes, Route, Step
 from steadyframe.filter.strength import Schedule
 from steadyframe.filter.tone_change import ToneFlicker
-from steadyframe.image.flow import pixel_grid, pull
+from steadyframe.image.flow import flow_at, pixel_grid, pull
 from steadyframe.image.pixels import Pixels, blurred, extremes, resized
 
 _POOLED = 3
@@ -170,8 +170,10 @@ def _joined(
     """The weighted mean of a frame's estimate and its neighbour's, and the weight of that mean."""
     if other is None or route is None:
         return own, weight
-    moved = pull(other.planes, route.flow, how.interpolation)
-    gate = resized(_agreement(source, other.source, route.flow, how.tolerance), size_of(own))
+    flow = flow_at(route.flow, size_of(own))
+    moved = pull(other.planes, flow, how.interpolation)
+    flow = flow if size_of(source) == size_of(own) else route.flow
+    gate = resized(_agreement(source, other.source, flow, how.tolerance), size_of(own))
     seen = route.trust * resized(gate, size_of(weight))
     coupling: Pixels = how.stiffness * seen
     if how.margin:

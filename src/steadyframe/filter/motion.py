@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from steadyframe.filter.maths import blend_into, energy, grey, half_at, mixed, size_of, variance
 from steadyframe.image.flow import (
     estimate_flow,
+    flow_at,
     guide_of,
     is_cut,
     pixel_grid,
@@ -46,8 +47,7 @@ class Route(NamedTuple):
     """(H, W, 1): 1 where going there and back ends at the start, falling to 0 at occlusions."""
 
     def resized(self, size: tuple[int, int]) -> "Route":
-        flow = mixed(resized(self.flow, size), np.diag(np.divide(size, size_of(self.flow))))
-        return Route(flow, resized(self.trust, size))
+        return Route(flow_at(self.flow, size), resized(self.trust, size))
 
     def then(self, onward: "Route") -> "Route":
         """This route, continued from the frame at which it ends."""

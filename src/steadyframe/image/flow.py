@@ -83,13 +83,18 @@ def stays_inside(flow: Pixels, margin_px: float) -> NDArray[np.bool_]:
 
 def pull(pixels: Pixels, flow: Pixels, interpolation: int = cv2.INTER_CUBIC) -> Pixels:
     """Bring the other frame's `pixels` into line with this one. They may have any size."""
+    offsets, method = flow_at(flow, (pixels.shape[1], pixels.shape[0])), interpolation | cv2.WARP_RELATIVE_MAP
     if pixels.shape[2] > MOST_CHANNELS:
-        return in_fours(lambda some: pull(some, flow, interpolation), pixels)
-    height, width = pixels.shape[:2]
-    stretch = np.array([width / flow.shape[1], height / flow.shape[0]], np.float32)
-    offsets = resized(flow * np.tile(stretch, (flow.shape[1], 1)), (width, height))  # numpy is slow along 2 values
-    method = interpolation | cv2.WARP_RELATIVE_MAP
+        return in_fours(lambda some: pull(some, offsets, interpolation), pixels)
     return np.atleast_3d(cv2.remap(pixels, offsets, None, method, borderMode=cv2.BORDER_REPLICATE))
+
+
+def flow_at(flow: Pixels, size: tuple[int, int]) -> Pixels:
+    """The same motion, for frames of this width and height."""
+    if flow.shape[1::-1] == size:
+        return flow
+    stretch = np.array([size[0] / flow.shape[1], size[1] / flow.shape[0]], np.float32)
+    return resized(flow * np.tile(stretch, (flow.shape[1], 1)), size)  # numpy is slow along 2 values
 
 
 @functools.lru_cache(maxsize=4)

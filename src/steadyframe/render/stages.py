@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -283,12 +284,30 @@ class Smoothed:
             frame = waiting.popleft()
             return replace(frame, output=output, remarks=frame.remarks + engine.remarks)
 
-        for frame in frames:
+        for frame in _tracked(frames, engine):
             done = engine.push(frame.source.pixels if frame.source else None, frame.output, frame.track)
             source = frame.source if self.keeps_source else None
-            waiting.append(replace(frame, source=source, output=_NO_PIXELS, track=engine.track))
+            waiting.append(replace(frame, source=source, output=_NO_PIXELS))
             yield from map(finished, done)
         yield from map(finished, engine.drain())
+
+
+def _tracked(frames: Iterator[RenderFrame], engine: Filter) -> Iterator[RenderFrame]:
+    """Each frame with its track, which a thread finds while the frame before is being filtered."""
+
+    def with_track(frame: RenderFrame, earlier: Track | None) -> RenderFrame:
+        source = frame.source.pixels if frame.source else None
+        return replace(frame, track=frame.track or engine.find_track(source, frame.output, earlier))
+
+    with ThreadPoolExecutor(1, thread_name_prefix="steadyframe") as tracker:
+        pending: Future[RenderFrame] | None = None
+        for frame in frames:
+            earlier = pending and pending.result()
+            pending = tracker.submit(with_track, frame, earlier and earlier.track)
+            if earlier:
+                yield earlier
+        if pending:
+            yield pending.result()
 
 
 def _same(one: Pixels | None, other: Pixels | None) -> bool:
