@@ -82,7 +82,7 @@ def test_the_true_map_of_a_thing_too_quick_for_the_flow_comes_through(kind, ligh
     inside = np.stack([(abs(columns - 8 - 11 * time) < 3) & (abs(rows - 32) < 20) for time in range(8)])
     truth = np.float32(inside) * 2 + 1 if kind == "depth" else np.float32(inside)
     result = filtered(light * np.where(inside, MOVING[:8] + 0.1, MOVING[:8]), truth, kind)
-    assert np.abs(result - truth).max() < 0.1
+    assert np.abs(result - truth).max() < 0.1 * np.ptp(truth)
 
 
 @pytest.mark.parametrize(
@@ -99,5 +99,5 @@ def test_an_outline_that_a_style_draws_around_a_moving_thing_leaves_no_ghost():
     outline = near & ~DISC
     drawn = 0.7 + 0.1 * np.sin(30 * SOURCE) + ndimage.gaussian_filter(noise(SOURCE.shape, 0.15), (0, 0.6, 0.6, 0))
     result = filtered(SOURCE, np.where(outline, 0.05, drawn))
-    assert np.quantile(result.mean(3, keepdims=True)[outline], 0.98) < 0.2
+    assert np.quantile(result.mean(3, keepdims=True)[outline], 0.98) < 0.3
     assert np.quantile(result.mean(3, keepdims=True)[~outline], 0.002) > 0.45

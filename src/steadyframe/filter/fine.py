@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyframe.filter.maths import Matrix, Packed, blend_into, energy, mixed, pack, sampled, size_of
+from steadyframe.filter.maths import Matrix, Packed, blend_into, energy, half_at, mixed, pack, sampled, size_of
 from steadyframe.filter.motion import Bytes, Route, Step
 from steadyframe.filter.strength import Schedule
 from steadyframe.filter.tone_change import ToneFlicker
@@ -34,6 +34,7 @@ _MOST_TOLERANCE = 0.16
 KEY_WEIGHT = 1e4
 _CODES = np.arange(256, dtype=np.float32) / 255
 _MARGIN_PX = 4
+_MOTION_EDGE_PX = 0.3
 _MARGIN_POWER = 6
 
 
@@ -177,15 +178,19 @@ def _joined(
     seen = route.trust * resized(gate, size_of(weight))
     coupling: Pixels = how.stiffness * seen
     if how.margin:
-        nearby = cv2.erode(blurred(seen, 1), np.ones((2 * _MARGIN_PX + 1,) * 2, np.uint8))
-        coupling *= blurred(np.asarray(nearby, np.float32), _MARGIN_PX / 2).clip(1e-6) ** np.float32(
-            _MARGIN_POWER * how.margin
-        )
+        coupling *= away_from_movers(seen, route.flow, how.margin)
     if other.weight is not None:
         arriving = pull(other.weight, route.flow, cv2.INTER_LINEAR)
         coupling = coupling * arriving / (coupling + arriving)
     gate *= resized(np.divide(coupling, coupling + weight, dtype=np.float32), size_of(own))
     return blend_into(moved, own, gate), weight + coupling
+
+
+def away_from_movers(seen: Pixels, flow: Pixels, margin: float) -> Pixels:
+    """Falls toward 0 near where the source is not `seen` to agree, and near an edge in the motion itself."""
+    smooth = half_at(np.square(energy(flow - blurred(flow, _MARGIN_PX))), _MOTION_EDGE_PX**4)
+    nearby = cv2.erode(blurred(seen * smooth, 1), np.ones((2 * _MARGIN_PX + 1,) * 2, np.uint8))
+    return blurred(np.asarray(nearby, np.float32), _MARGIN_PX / 2).clip(1e-3) ** np.float32(_MARGIN_POWER * margin)
 
 
 def _agreement(source: Bytes, other: Bytes, flow: Pixels, tolerance: float) -> Pixels:

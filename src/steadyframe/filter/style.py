@@ -24,6 +24,7 @@ _MOST_GAIN = 2.0
 _WEIGHT_POWERS = (1.2, -0.6)
 """Of the block's length: the weight of a frame that is chosen, and of the others."""
 _FAINT = 1e-5
+_NO_SHIFT = np.zeros((1, 1, 1), np.float32)
 
 
 def drawing_weights(count: int, done: int, block: int, share: float) -> list[float]:
@@ -47,8 +48,7 @@ class UsualContrast:
         """For the first `done` frames. The next call begins after them."""
         own = [ToneEstimate(one, np.ones_like(one[..., :1])) for one in contrasts]
         couplings = [
-            step
-            and Coupling(np.zeros((1, 1, 1), np.float32), _STIFFNESS * step.source.agreement + 1e-6, step.grid_flows)
+            Coupling(_NO_SHIFT, _STIFFNESS * step.source.agreement + 1e-6, step.grid_flows) if step else None
             for step in steps
         ]
         usual, pasts = solve(own, couplings, self._before)

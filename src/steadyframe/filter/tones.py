@@ -13,6 +13,7 @@ from steadyframe.filter.fine import (
     KEY_WEIGHT,
     Averaging,
     FineFrame,
+    FineSettings,
     Grain,
     average,
     find_grain,
@@ -80,25 +81,28 @@ class ToneFilter:
 
     def take(self, count: int, *, keyed: bool) -> Iterator[Planes]:
         """The next `count` frames. The work is done as they are asked for."""
-        self._correct(count, self._schedule.strength * (_UNDER_A_KEY if keyed else 1))
+        nearby = self._waiting[: count + self._schedule.fine_lookahead]
+        grains = [*self._grains, *(frame.grain for frame in nearby if frame.grain)]
+        self._grains.extend(frame.grain for frame in nearby[:count] if frame.grain)
+        settings = fine_settings(grains) if grains else None
+        del nearby  # each frame is let go as soon as it has been used
+        strength = self._schedule.strength * (_UNDER_A_KEY if keyed else 1)
+        self._correct(count, strength, settings.stylized if settings else 0)
         # Nothing may overshoot the frames nearby.
         low, high = min(span[0] for span in self._extremes), max(span[1] for span in self._extremes)
-        for values in self._refined(count):
+        for values in self._refined(count, settings):
             yield Planes(values.clip(low, high, out=values), Nature.TEXTURE)
 
-    def _correct(self, count: int, strength: float) -> None:
-        corrections = self._broad.corrections([frame.link for frame in self._waiting], count, strength)
+    def _correct(self, count: int, strength: float, margin: float) -> None:
+        corrections = self._broad.corrections([frame.link for frame in self._waiting], count, strength, margin)
         for index, (frame, new) in enumerate(zip(self._waiting, corrections, strict=True)):
             # What was learnt since the last block comes in gradually, so that no step shows between blocks.
             old = new if frame.correction is None else frame.correction
             frame.correction = old + min(1, (index + 1) / count) * (new - old)
 
-    def _refined(self, count: int) -> Iterator[Pixels]:
+    def _refined(self, count: int, settings: FineSettings | None) -> Iterator[Pixels]:
         assert self._newest
         frames, self._waiting = self._waiting[: count + self._schedule.fine_lookahead], self._waiting[count:]
-        grains = [*self._grains, *(frame.grain for frame in frames if frame.grain)]
-        self._grains.extend(frame.grain for frame in frames[:count] if frame.grain)
-        settings = fine_settings(grains) if grains else None
         if not (settings and settings.stylized):
             self._contrast = UsualContrast()
         if settings is None:

@@ -16,11 +16,15 @@ from steadyframe.image.flow import pull
 from steadyframe.image.pixels import Pixels, in_fours, resized
 from steadyframe.kinds.planes import Nature, Planes
 
-_MOST_STIFFNESS = 60.0
-_HALF_STIFF_PX = 1.8
+_MOST_STIFFNESS = 80.0
+_HALF_STIFF_PX = 1.6
 """The wobble, in the guide's pixels, that gets half of the most stiffness."""
 _SIGNIFICANT = 1.3
 """How many times as far as the source's own edges an outline must stray from the flow, to count as flicker."""
+_USUAL_CHANGES = 2.0
+_LEAST_CHANGE = 0.02
+"""Where the source changes by more than so many medians and this, a vote may change with it."""
+_UNSEEN = 0.05
 _STRAY_WITHOUT_SOURCE_PX = 0.15
 _TOLERANCE = 0.085
 _SURE = 0.25
@@ -99,8 +103,9 @@ def _strays(earlier: Planes, later: Planes, step: Step) -> Matrix:
     votes = [_for_labels(one.values, one.labels, labels) for one in (earlier, later)]
     change, edges = _change_and_slope(votes[0], votes[1], step.back.flow)
     source_change, source_edges = _change_and_slope(grey(step.guides[0]), grey(step.guides[1]), step.back.flow)
-    seen = step.back.trust * half_at(np.square(np.square(source_change * (step.gain / _TOLERANCE))), 1)
-    pairs = [(seen, change), (seen, edges), (edges, source_change), (edges, source_edges)]
+    usual = _USUAL_CHANGES * float(np.median(source_change[::4, ::4])) + _LEAST_CHANGE / step.gain
+    seen = step.back.trust * half_at(np.square(np.square(source_change / np.float32(usual))), 1)
+    pairs = [(seen, change), (seen + _UNSEEN, edges), (edges, source_change), (edges, source_edges)]
     return np.array([np.vdot(*pair) for pair in pairs], np.float64)
 
 
