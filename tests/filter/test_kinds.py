@@ -29,6 +29,11 @@ def test_a_matte_settles_and_stays_solid_and_empty(lookahead):
     assert (result * (1 - result)).sum() < 1.3 * (WOBBLING * (1 - WOBBLING)).sum()
 
 
+def test_a_cord_that_the_source_hardly_shows_stays_on_a_matte_that_flickers():
+    cord = np.stack([(80 + time % 3 * 3 == COLUMNS) & (ROWS < 30) for time in range(COUNT)])[..., None]
+    assert filtered(SOURCE, np.maximum(WOBBLING, cord), "matte")[cord].min() > 0.99
+
+
 def test_alpha_is_filtered_as_a_matte():
     result = filtered(SOURCE, np.concatenate([pumping(0.8 * SOURCE), WOBBLING], 3))
     np.testing.assert_array_equal(result[..., 3:], filtered(SOURCE, WOBBLING, "matte"))

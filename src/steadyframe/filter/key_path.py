@@ -112,7 +112,7 @@ class KeyPath(NamedTuple):
                 )
             return _recoloured(frame.planes, matrices)
         guessed = _recoloured(own, _fit_recolouring(own, wanted, known, _SIGMAS))
-        return guessed + known * (wanted - guessed)
+        return _within(guessed + known * (wanted - guessed), own, self.wanted)
 
 
 def takes_only_colour(own: Pixels, wanted: Pixels) -> bool:
@@ -134,7 +134,7 @@ def matched(planes: Pixels, frame: Thumbnail, wanted: Pixels, hold: float) -> Pi
     rest = wanted - _recoloured(own, matrices)
     rest -= as_grey(rest)  # misplaced brightness would show as a ghost
     result += hold * resized(rest, size_of(planes))
-    return result.clip(min(planes.min(), wanted.min()), max(planes.max(), wanted.max()), out=result)
+    return _within(result, planes, wanted)
 
 
 class Dissolve(NamedTuple):
@@ -162,6 +162,11 @@ class Dissolve(NamedTuple):
         now, then = (blurred(one, 1.5) - blurred(one, 12) for one in (source, source - drift))
         likeness = (np.vdot(now, then) + 1e-3) / (np.linalg.norm(now) * np.linalg.norm(then) + 1e-3)
         return Dissolve(source, drift, min(self.hold, float(np.interp(likeness, _SAME_SCENE, (0, 1)))))
+
+
+def _within(result: Pixels, *frames: Pixels) -> Pixels:
+    """In place. Nothing may overshoot the frames that it was made from."""
+    return result.clip(min(one.min() for one in frames), max(one.max() for one in frames), out=result)
 
 
 def _unstretched(flow: Pixels) -> Pixels:

@@ -1,12 +1,14 @@
 """A matte or classes through the fine stage, by as much as their outlines wobble. They have no tone to correct."""
 
 import functools
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyframe.filter.fine import KEY_WEIGHT, Averaging, FineFrame, average, fine_stiffness
 from steadyframe.filter.maths import Matrix, Packed, grey, half_at, pack, size_of
@@ -16,9 +18,9 @@ from steadyframe.image.flow import pull
 from steadyframe.image.pixels import Pixels, in_fours, resized
 from steadyframe.kinds.planes import Nature, Planes
 
-_MOST_STIFFNESS = 80.0
-_HALF_STIFF_PX = 1.6
-"""The wobble, in the guide's pixels, that gets half of the most stiffness."""
+_STIFFNESS_PER_PX = 22.0
+"""Of wobble, in the guide's pixels."""
+_MOST_STIFFNESS = 70.0
 _SIGNIFICANT = 1.3
 """How many times as far as the source's own edges an outline must stray from the flow, to count as flicker."""
 _USUAL_CHANGES = 2.0
@@ -28,8 +30,11 @@ _UNSEEN = 0.05
 _STRAY_WITHOUT_SOURCE_PX = 0.15
 _TOLERANCE = 0.085
 _SURE = 0.25
-_BACKED = 8.0
+_BACKED = 12.0
 _FORGOTTEN = 0.01
+_STRAND_LENGTH = 5
+_STRAND_ROWS = 540
+"""A strand is that many pixels long and up to two wide, for every so many rows that the frame has."""
 
 
 class _VoteFrame(NamedTuple):
@@ -81,20 +86,23 @@ class VoteFilter:
         inputs = [
             FineFrame(functools.partial(votes, frame), frame.source, frame.step, frame.weight) for frame in frames
         ]
-        usual = _MOST_STIFFNESS * (1 - half_at(np.square(self._wobble_px()), _HALF_STIFF_PX**2))
+        usual = min(_STIFFNESS_PER_PX * self._wobble_px(), _MOST_STIFFNESS)
         stiffness = fine_stiffness(np.full_like(self._newest.values[..., :1], usual), self._schedule)
         gain = max((frame.step.gain for frame in frames if frame.step), default=1)
         before = self._last and (_for_labels(self._last[0].values, self._last[0].labels, labels), self._last[1])
         results = average(inputs, count, Averaging(stiffness, _TOLERANCE / gain, cv2.INTER_LINEAR), before)
         for frame, values in zip(frames, results, strict=False):
             self._last = Planes(values, Nature.VOTES, labels), frame.source
-            yield self._last[0] if labels else Planes(_kept_sure(values, frame.votes.unpacked()), Nature.VOTES)
+            own = votes(frame)
+            result = values.copy() if labels else _kept_sure(values, own)
+            np.copyto(result, own, where=_strands(own))
+            yield Planes(result, Nature.VOTES, labels)
 
-    def _wobble_px(self) -> np.float32:
+    def _wobble_px(self) -> float:
         """How far the outlines of the frames nearby stray from the flow, beyond what its own errors explain."""
         change, edges, source_change, source_edges = sum(self._strays, np.zeros(4))
         explained = source_change / (source_edges + 1e-6) if self._has_source else _STRAY_WITHOUT_SOURCE_PX
-        return np.float32(max(change / (edges + 1e-6) - _SIGNIFICANT * explained, 0))
+        return float(max(change / (edges + 1e-6) - _SIGNIFICANT * explained, 0))
 
 
 def _strays(earlier: Planes, later: Planes, step: Step) -> Matrix:
@@ -123,6 +131,21 @@ def _kept_sure(averaged: Pixels, own: Pixels) -> Pixels:
     sureness = ((np.abs(own) - _SURE) / (0.5 - _SURE)).clip(0)
     backing = (lean * own * _BACKED).clip(0, 1)
     return averaged + sureness * backing * (own - lean) * (np.abs(own) > np.abs(lean))
+
+
+def _strands(votes: Pixels) -> NDArray[np.bool_]:
+    """Cords, hairs and poles. They are too thin for the flow to follow, so a mean would erase them."""
+    scale, strands = math.ceil(len(votes) / _STRAND_ROWS), np.zeros(votes.shape[:2], bool)
+    for plane in np.moveaxis(votes, 2, 0):
+        thin = cv2.morphologyEx((plane > 0.5).view(np.uint8), cv2.MORPH_TOPHAT, np.ones((2 * scale + 1,) * 2, np.uint8))
+        left, top, width, height = cv2.boundingRect(thin)
+        if width:
+            box = np.s_[top : top + height, left : left + width]
+            _, pieces, sizes, _ = cv2.connectedComponentsWithStats(thin[box])
+            is_long = sizes[:, 2:4].max(1) >= _STRAND_LENGTH * scale
+            is_long[0] = False
+            strands[box] |= is_long.take(pieces)
+    return strands[..., None]
 
 
 def _remembered(planes: Planes) -> set[int]:
