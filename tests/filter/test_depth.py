@@ -47,7 +47,7 @@ def test_a_lone_bad_frame_goes():
     np.testing.assert_allclose(filtered(STILL, jumping, "depth"), FLOOR, rtol=0.01)
 
 
-@pytest.mark.parametrize("value", [0, 7.5, 1000, 1e10], ids=["hole", "cap", "far", "infinity"])
+@pytest.mark.parametrize("value", [0, 7.5, 1000, 3e38], ids=["hole", "cap", "far", "infinity"])
 def test_what_has_no_reading_stays_though_it_fills_most_of_the_frame(value):
     missing = np.broadcast_to(ROWS < 36, FLOOR.shape)
     truth, jumping = (np.float32(np.where(missing, value, one)) for one in (FLOOR, pumping(FLOOR)))

@@ -71,6 +71,11 @@ class _DepthFrame:
     is_capped: bool
     """Whether a part of the frame is flat at `high`."""
 
+    @property
+    def scene(self) -> Pixels:
+        """With 0 for a sky, which may be the largest number that there is."""
+        return np.where(self.readings, self.full, np.float32(0))
+
     @classmethod
     def of(cls, full: Pixels, step: Step | None) -> "_DepthFrame":
         shrink = math.ceil(math.sqrt(full.shape[0] * full.shape[1] / _WORK_PIXELS))
@@ -123,7 +128,7 @@ class DepthFilter:
             trusts[lag] = route.trust * np.float32(self._strength)
         local = _along_surfaces(*_line_through(differences, trusts, _LOCAL_SPEED * spread), frame, spread)
         gain, offset = ((weights @ one).astype(np.float32) for one in (gains, offsets))
-        return self._within_limits(frame, (frame.full + local) * gain + offset)
+        return self._within_limits(frame, (frame.scene + local) * gain + offset)
 
     def _neighbours(self) -> Iterator[tuple[int, _DepthFrame, Route]]:
         """The frames around the oldest waiting one: how much later each is, and the way there."""
@@ -135,14 +140,14 @@ class DepthFilter:
 
     def _within_limits(self, frame: _DepthFrame, steady: Pixels) -> Pixels:
         """Zero stays, and so does a cap that every frame has. Values near them move less, so that no contour forms."""
-        full, nearby = frame.full, [*self._past, *self._waiting]
+        full, nearby = frame.scene, [*self._past, *self._waiting]
         steady = steady.clip(min(one.low for one in nearby), max(one.high for one in nearby))
         if full.shape[2] == 1 and frame.low == 0:
             steady = steady.clip(full / 2, full * 2)
-        if frame.is_capped and all(one.high == frame.high for one in nearby):
+        if frame.is_capped and frame.high == full.max() and all(one.high == frame.high for one in nearby):
             room = frame.high - full
             steady = steady.clip(full - room, full + room / 2)
-        return np.where(frame.readings, steady, full)
+        return np.where(frame.readings, steady, frame.full)
 
 
 def _fit_rescaling(earlier: _DepthFrame, later: _DepthFrame, step: Step) -> Rescaling:
@@ -275,4 +280,4 @@ def _along_surfaces(correction: Pixels, weight: Pixels, frame: _DepthFrame, spre
     rest = correction - slope * values - shift
     noise = _NOISE_IN_MEDIANS * np.median(np.abs(rest[::3, ::3]))
     shift += rest.clip(-noise, noise)
-    return resized(slope, size_of(frame.full)) * (frame.full - centre) + resized(shift, size_of(frame.full))
+    return resized(slope, size_of(frame.full)) * (frame.scene - centre) + resized(shift, size_of(frame.full))

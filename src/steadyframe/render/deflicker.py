@@ -137,7 +137,7 @@ def _from_clip(pair: Pair, options: RenderOptions, adds_colour: bool) -> FromCli
         _check_frame_for_frame(pair)
     name = "matte" if options.cutout else options.kind
     form, kind = Processed.probe(pair.processed, pair.source, name)
-    if adds_colour and name is None and kind.name == "depth" and not form.colour_map:  # a smooth grey clip
+    if adds_colour and name is None and kind.name in ("depth", "matte") and not form.colour_map:  # a grey film
         form, kind = Processed.probe(pair.processed, pair.source, "picture")
     if adds_colour and isinstance(kind, Picture) and kind.channels == 1:
         form, kind = replace(form, channels=3), replace(kind, channels=3)
