@@ -102,7 +102,7 @@ def deflicker(  # type: ignore[misc]
             asked = option("key" if keys and PIPE in paths else "report")
             raise SteadyframeError(f"{asked} reads the clips twice, and a pipe can be read only once. Use files.")
         with memory_advice(f"Use fewer workers, or a smaller {option('height')}."):
-            unfiltered = _from_clip(Pair.open(source, clip, fps, may_be_linear=kind == "light"), options, adds_colour)
+            unfiltered = from_clip(Pair.open(source, clip, fps, may_be_linear=kind == "light"), options, adds_colour)
             if not smooth and unfiltered.processed.colour_map:  # reading it as depth would round its colours
                 form = replace(unfiltered.processed, colour_map=None, panels=None)
                 unfiltered = replace(unfiltered, processed=form, kind=Picture())
@@ -127,7 +127,7 @@ def deflicker(  # type: ignore[misc]
     )
 
 
-def _from_clip(pair: Pair, options: RenderOptions, adds_colour: bool) -> FromClip:
+def from_clip(pair: Pair, options: RenderOptions, adds_colour: bool) -> FromClip:
     assert pair.processed is not None
     if options.cutout and pair.source is None:
         raise SteadyframeError(

@@ -102,7 +102,7 @@ def run(
         fewer = f", or fewer {option('workers')}" if workers else ""
         with memory_advice(f"Try {option('tile', max(32, tile // 2) if tile else 512)}{fewer}."):
             pair = Pair.open(clip, None, fps, may_be_linear=kind == "light")
-            job = _job(_from_models(models(), pair, options, tile, device), options, smooth, int(every), device)
+            job = _job(from_models(models(), pair, options, tile, device), options, smooth, int(every), device)
             if output is not None:
                 return render(job, on_progress)
             assert isinstance(pair.source, ArrayClip)
@@ -126,7 +126,7 @@ def _job(outputs: FromModel, options: RenderOptions, smooth: float, every: int, 
     return Job.of("run", steady, view, options, outputs.files, gpus_to_share(device))
 
 
-def _from_models(
+def from_models(
     models: list["nn.Module"], pair: Pair, options: RenderOptions, tile: int | None, device: str | None
 ) -> FromModel:
     """The kind is the first model's. One that is compared with it is checked, and is shown on the same scale."""
