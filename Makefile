@@ -38,7 +38,7 @@ test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	$(PYTHON) scripts/floors.py > .venv-oldest/floors.txt
 	.venv-oldest/bin/pip install --quiet --upgrade 'pip>=25.1'
-	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[cluster,onnx]' --group test
+	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[app,cluster,onnx]' --group test
 	.venv-oldest/bin/pytest $(IN_PARALLEL) -W ignore::DeprecationWarning -W 'ignore:The given buffer is not writable' $(TESTS)
 
 .venv/.installed: pyproject.toml
@@ -49,5 +49,5 @@ test-oldest:
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(BIN)/pip install --quiet --editable '.[cluster,onnx,transformers]' --group dev
+	$(BIN)/pip install --quiet --editable '.[app,cluster,onnx,transformers]' --group dev
 	touch $@

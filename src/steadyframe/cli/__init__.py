@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from steadyframe.cli import deflicker, demo, export, measure, reproduce, run, stabilize, sweep
+from steadyframe.cli import app, deflicker, demo, export, measure, reproduce, run, stabilize, sweep
 from steadyframe.cli.parsing import Command
 
-app = typer.Typer(
+commands = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -18,9 +18,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (demo.demo, measure.measure, stabilize.stabilize, run.run, deflicker.deflicker, export.export):
-    app.command(cls=Command)(command)
-app.command(cls=Command)(sweep.sweep)
-app.command()(reproduce.reproduce)
+    commands.command(cls=Command)(command)
+commands.command()(app.app)
+commands.command(cls=Command)(sweep.sweep)
+commands.command()(reproduce.reproduce)
 
 
 def _show_version(asked: bool) -> None:
@@ -29,7 +30,7 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@commands.callback()
 def _steadyframe(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
@@ -42,4 +43,4 @@ def main(arguments: list[str] | None = None) -> None:
     if program.__spec__ and program.__spec__.name == "__main__":
         # Windows's steadyframe.exe is a zip file. Further processes start by this name, which would not find it.
         program.__spec__ = importlib.util.find_spec("steadyframe.__main__")
-    app(arguments, prog_name="steadyframe")
+    commands(arguments, prog_name="steadyframe")
