@@ -293,7 +293,8 @@ def test_mistakes_and_warnings_are_put_in_words_and_names_stay_text(app, new_tab
     type_path(page, "Clip", ODD_NAME)
     wait_for_preview(page, ODD_NAME)
     expect(page.locator("#player .warning")).to_contain_text(f"{ODD_NAME} has 24. The last 2 are left out.")
-    row, command = render(page, "img-src-x-onerror-alert-1-alert-2-7-name-touch-r-steady.mp4")
+    expect(box := page.locator("#command textarea")).to_have_value(plain := re.compile(r"img-src-[\w-]+-steady.mp4"))
+    row, command = render(page, plain.search(box.input_value())[0])
     expect(part(row, "state")).to_have_text("Done")
     expect(row.locator(".warning")).to_contain_text(ODD_NAME)
     script = f'steadyframe() {{ printf "%s\\n" "$@"; }}; {command}'

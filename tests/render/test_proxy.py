@@ -39,7 +39,8 @@ def test_it_is_close_to_the_same_frames_of_a_render(pair, tmp_path, key):
 def test_a_trial_does_not_depend_on_those_before_it(pair):
     used = Proxy.of_clips(*pair, **AS_FOUND)
     shown(used, range(20, 24), smooth=0.3)
-    shown(used, range(30, 34), smooth=1)
+    shown(used, range(40, 44), smooth=1)
+    shown(used, range(25, 29), smooth=0.5)
     assert np.array_equal(shown(used, range(25, 29)), shown(Proxy.of_clips(*pair, **AS_FOUND), range(25, 29)))
 
 

@@ -86,6 +86,7 @@ class Proxy:
             for frame in frames:
                 assert frame.before is not None
                 remarks.update(frame.remarks)
+                held.keep_flow(frame)
                 on_frame(frame.index, self._shown(replace(frame, output=frame.before), held), self._shown(frame, held))
         return " ".join([f"The output is {held.kind}.", *steady.findings(remarks)])
 
@@ -126,8 +127,14 @@ class Held:
         return self.inner.kind
 
     def focus(self, window: range, on_progress: OnProgress) -> None:
+        if window != self._window:  # the first frame that the filter gets must have no flow
+            self._frames = {at: replace(frame, track=None) for at, frame in self._frames.items() if at in window}
         self._window, self._on_progress = window, on_progress
-        self._frames = {index: frame for index, frame in self._frames.items() if index in window}
+
+    def keep_flow(self, filtered: RenderFrame) -> None:
+        """It is the same at every strength, and takes a third of the filter's time."""
+        if frame := self._frames.get(filtered.index):
+            self._frames[filtered.index] = replace(frame, track=filtered.track)
 
     def frames(self, span: range) -> Generator[RenderFrame, None, None]:
         span = range(self.pair.length or 0)[span.start : span.stop]
