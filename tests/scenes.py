@@ -30,6 +30,11 @@ def striped_wall():
     return panning(COUNT, step=(1.5, 0)) * (0.7 + 0.15 * wave((Y + 1.5 * TIME) / 11))
 
 
+def striped_screen():
+    """Plain rows scroll over most of the frame, beside a picture that keeps still."""
+    return np.where(X < 20, 0.05 + 0.7 * photo("coffee", HEIGHT, WIDTH), 0.7 + 0.1 * wave((Y + 2 * TIME) / 14))
+
+
 def blinds(speed=1.3):
     """The camera tilts, and the slats pass before a view that is far away."""
     return over(room(), 0.75, 0.5 + 2 * wave((Y + speed * TIME) / 10))
@@ -57,6 +62,7 @@ CLEAN = {
     "stripes": stripes,
     "fast stripes": lambda: stripes(9, 4, 0.3),
     "striped wall": striped_wall,
+    "striped screen": striped_screen,
     "blinds": blinds,
     "fast blinds": lambda: blinds(4),
     "scrolling page": scrolling_page,

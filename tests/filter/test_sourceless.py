@@ -51,6 +51,12 @@ def test_rolling_bands_go(place, number, period, hardness):
     assert gain_db(ROOM, flickering, filtered(None, flickering)) > 13
 
 
+def test_bands_go_from_a_plain_wall_though_the_flow_follows_them():
+    truth = np.where(abs(X - 70 + 0.5 * TIME) < 9, ROOM, 0.6)
+    flickering = truth * (1 + 0.15 * wave(4 * Y / HEIGHT + TIME / 4))
+    assert gain_db(truth, flickering, filtered(None, flickering)) > 13
+
+
 def test_bands_are_not_drawn_where_their_lamp_does_not_shine():
     flickering = ROOM * (1 + 0.12 * wave(4 * Y / HEIGHT + TIME / 13) * (X > 30) * [1, 0.8, 0.3])
     error = filtered(None, flickering) - ROOM

@@ -11,14 +11,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyframe.filter.light_step import Lines
+from steadyframe.filter.light_step import LightStep, Lines
 from steadyframe.filter.maths import Matrix
 from steadyframe.filter.rhythm import presence
 from steadyframe.image.pixels import Pixels
 
 _LEAST_STEPS = 6
-_LEAST_TEXTURE = 0.05
-"""With nothing else in view, stripes that move cannot be told from bands."""
 _LEAST_PEAK = 0.05
 _LEAST_EXPLAINED = 0.3
 _FAINTEST = 0.008
@@ -30,14 +28,20 @@ _LEAST_ROLL = 0.25
 _FLOW_ERROR = 0.1
 _HARMONICS = (1, 1, 1, 3, 9)
 """In each round of the fit. All but the last also refine the rates."""
-_RIDGE = 2e-4
+_RIDGE, _HARMONIC_RIDGE = 2e-4, 0.03
 _DEPTH_PRIOR = 0.2
+_CONTRAST = 0.1
+_STRONG, _LASTING = 0.06, 0.35
+_MOST_HIDDEN = 0.25
 
 
 class Bands(NamedTuple):
     number: float
     """How many the frame holds."""
     sideways: bool
+    explained: float
+    """The share of the lines' steps that they account for."""
+    drags_flow: bool
     waves: Pixels
     """(T, lines): their log gain."""
     depth: Pixels
@@ -62,25 +66,72 @@ class _Wave(NamedTuple):
         return [float(one) for one in np.hypot(*self.amplitudes)]
 
 
-def find_bands(steps: Sequence[tuple[Lines, Lines]]) -> Bands | None:
-    """Takes each step's rows and columns."""
-    if len(steps) < _LEAST_STEPS or np.mean([rows.texture for rows, _ in steps]) < _LEAST_TEXTURE:
-        return None
-    stacks = [Lines._make(map(np.stack, zip(*one, strict=True))) for one in zip(*steps, strict=True)]
-    if not (waves := {axis: wave for axis, lines in enumerate(stacks) if (wave := _fitted(lines))}):
-        return None
-    axis = max(waves, key=lambda one: waves[one].explained)
-    lines, wave = stacks[axis], waves[axis]
-    # Narrow, hard bands drag the flow along, which hides part of them. They show better where it is not followed.
+def find_bands(steps: Sequence[LightStep]) -> Bands | None:
+    found = [_along(steps, axis) for axis in (0, 1)] if len(steps) >= _LEAST_STEPS else []
+    return max(filter(None, found), key=lambda bands: bands.explained, default=None)
+
+
+def _along(steps: Sequence[LightStep], axis: int) -> Bands | None:
+    """Bands that are hard, or on a plain ground, drag the flow with them. They show better where it is not followed."""
+    lines = Lines._make(map(np.stack, zip(*(step.lines[axis] for step in steps), strict=True)))
     in_place = lines._replace(change=lines.in_place, weight=np.ones_like(lines.weight), flow=0 * lines.flow)
-    other = _fitted(in_place, wave.rates)
-    if other and (other.explained > wave.explained or other.depths[0] > 1.2 * wave.depths[0]):
-        lines, wave = in_place, other
-    return _mapped(wave, lines, sideways=bool(axis))
+    height, followed = lines.change.shape[1], _fitted(lines)
+    if not (wave := _fitted(in_place, followed and followed.rates) or followed):
+        return None
+    followed = followed or _fitted(lines, wave.rates)  # a camera that bobs splits the peak
+    drags_flow = followed is None or wave.depths[0] > 1.2 * followed.depths[0]
+    if followed and not drags_flow and followed.explained >= wave.explained:
+        wave = followed
+    texture = _Texture(np.stack([step.logs.swapaxes(0, axis) for step in steps]), wave, height)
+    if not texture.is_real() or texture.is_hidden() or not (followed or (texture.is_lit() and texture.is_passed())):
+        return None
+    number = abs(wave.rates[1]) * height / (2 * np.pi)
+    return Bands(
+        number, bool(axis), wave.explained, drags_flow, *_mapped(wave, lines if wave is followed else in_place)
+    )
 
 
-def _mapped(wave: _Wave, lines: Lines, *, sideways: bool) -> Bands:
-    """Finds when and where the wave is present."""
+class _Texture:
+    """The log contrast along each line, which bands leave as it is. It tells them from a pattern in the scene."""
+
+    def __init__(self, logs: Pixels, wave: _Wave, height: int) -> None:
+        self._logs, self._wave, self._scale = logs, wave, height / logs.shape[1]
+        self._contrast = np.tanh(np.diff(logs, axis=2) / _CONTRAST)
+        time, line = np.mgrid[1 : len(logs) + 1, : logs.shape[1]]
+        self._phasors = np.exp(1j * (wave.rates[0] * time + wave.rates[1] * (self._scale * (line + 0.5) - 0.5)))
+
+    def is_real(self) -> bool:
+        """Whether it is strong, or lasts, as noise does not. With none, stripes that move cannot be told from bands."""
+        pairs = zip(self._contrast[::3], self._contrast[1::3], strict=False)
+        likeness = (cv2.phaseCorrelate(*pair)[1] for pair in pairs)
+        return bool(np.square(self._contrast).mean() > _STRONG or np.median(list(likeness)) > _LASTING)
+
+    def is_hidden(self) -> bool:
+        """Whether it comes and goes with the wave, as behind slats. Noise does so a little, in dark bands."""
+        energy = np.square(self._contrast).mean(2) + 1e-9
+        swing = 2 * abs(np.mean((energy - energy.mean(0)) * self._phasors)) / energy.mean()
+        return bool(swing > max(_MOST_HIDDEN, min(2.5 * self._wave.depths[0], 3 * _MOST_HIDDEN)))
+
+    def is_lit(self) -> bool:
+        """Whether its own brightness follows the wave, as that of a pattern's surroundings does not."""
+        weights = np.square(self._contrast)
+        weights, expected = np.minimum(weights[1:], weights[:-1]), np.diff(self._phasors, axis=0)
+        seen = (weights * np.diff(self._logs, axis=0)[..., 1:]).sum(2)
+        depth = 2 * abs(np.sum(seen * expected)) / (np.sum(weights.sum(2) * np.abs(expected) ** 2) + 1e-9)
+        return bool(depth > self._wave.depths[0] / 2)
+
+    def is_passed(self) -> bool:
+        """Whether the wave moves over it, judged across the pictures in which it rolls by a quarter of a band."""
+        rate, count = np.angle(np.exp(1j * self._wave.rates[0])), len(self._logs)
+        apart = int(np.clip(np.pi / 2 / abs(rate), 1, count // 2))
+        pairs = (self._contrast[[at + apart, at]] for at in range(0, count - apart, 3))
+        shifts = self._scale * np.array([cv2.phaseCorrelate(later, earlier)[0][1] for later, earlier in pairs])
+        turns = np.angle(np.exp(1j * (rate * apart - self._wave.rates[1] * shifts)))
+        return bool(np.quantile(np.abs(turns), 0.25) > abs(rate * apart) / 2)
+
+
+def _mapped(wave: _Wave, lines: Lines) -> tuple[Pixels, Pixels]:
+    """The `waves` and the `depth` of `Bands`: when and where the wave is present."""
     count, height = lines.change.shape[:2]
     time, line = np.mgrid[: count + 1, :height]
     harmonics = _harmonics(wave.rates[0] * time + wave.rates[1] * line, wave.amplitudes.shape[1])
@@ -101,7 +152,7 @@ def _mapped(wave: _Wave, lines: Lines, *, sideways: bool) -> Bands:
     depth = ((cross + prior) / (gram + prior)).clip(0, 3)
     # The light is evened to its mean, which is brighter than the mean of its logarithm.
     waves = (gains - np.log(np.exp(gains).mean())) * shares[..., 0, 0]
-    return Bands(abs(wave.rates[1]) * height / (2 * np.pi), sideways, waves, depth)
+    return waves, depth
 
 
 def _fitted(lines: Lines, rates: Matrix | None = None) -> _Wave | None:
@@ -123,7 +174,10 @@ def _fitted(lines: Lines, rates: Matrix | None = None) -> _Wave | None:
         now = _harmonics(rates[0] * time + rates[1] * line, len(orders))
         then = _harmonics(rates[0] * (time - 1) + rates[1] * (line + flow), len(orders))
         causes = centred(now - then)
-        amplitudes = np.linalg.solve(causes @ causes.T + _RIDGE * target.size * np.eye(len(causes)), causes @ target)
+        gram = causes @ causes.T
+        # A harmonic that stands still makes no steps, and must not be fitted to the flow's errors.
+        ridge = _RIDGE * target.size + _HARMONIC_RIDGE * gram[0, 0] * np.tile(orders > 1, 2)
+        amplitudes = np.linalg.solve(gram + np.diag(ridge), causes @ target)
         rest = target - amplitudes @ causes
         wave = _Wave(
             rates, np.asarray(amplitudes, np.float64).reshape(2, -1), 1 - float(rest @ rest / (target @ target + 1e-12))

@@ -59,8 +59,6 @@ class Lines(NamedTuple):
     """How many lines away the strip was in the earlier picture."""
     in_place: Pixels
     """The change if the motion is not followed."""
-    texture: float
-    """The share of the frame that has corners."""
 
 
 @dataclass
@@ -70,6 +68,8 @@ class LightStep:
     cells: LightMap
     lines: tuple[Lines, Lines]
     """The rows, and the columns."""
+    logs: Pixels
+    """(H, W): the later picture's log brightness, at half the guide's size."""
 
     @classmethod
     def between(cls, earlier: Pixels, later: Pixels, step: Step) -> "LightStep":
@@ -88,9 +88,9 @@ class LightStep:
         weight += 1e-6
         # On a plain wall the flow follows any bands, which then seem to keep still. Only corners hold it to the scene.
         corners = np.asarray(cv2.cornerMinEigenVal(now / around, 5), np.float32)[..., None].clip(0)
-        is_held = 1 - half_at(corners, _CORNER)
-        lines = _lines(before, after, unmoved, weight * (is_held + 0.01), flows[0], float(is_held.mean()))
-        return cls(pixels, _cells(before, after, weight, flows), lines)
+        lines = _lines(before, after, unmoved, weight * (1.01 - half_at(corners, _CORNER)), flows[0])
+        logs = np.log(resized(now, (now.shape[1] // 2, now.shape[0] // 2))[..., 0])
+        return cls(pixels, _cells(before, after, weight, flows), lines, logs)
 
 
 def _cells(before: Pixels, after: Pixels, weight: Pixels, flows: tuple[Pixels, Pixels]) -> LightMap:
@@ -102,9 +102,7 @@ def _cells(before: Pixels, after: Pixels, weight: Pixels, flows: tuple[Pixels, P
     return LightMap(np.log(end / start), total * grey(level), level, (back, ahead))
 
 
-def _lines(
-    before: Pixels, after: Pixels, unmoved: Pixels, weight: Pixels, flow: Pixels, texture: float
-) -> tuple[Lines, Lines]:
+def _lines(before: Pixels, after: Pixels, unmoved: Pixels, weight: Pixels, flow: Pixels) -> tuple[Lines, Lines]:
     (width, height), for_each = size_of(after), mixed(weight, np.ones((3, 1)))
     start, end = before * for_each, after * for_each
     planes = start, end, flow * mixed(end, np.full((2, 3), 1 / 3)), unmoved, after
@@ -115,6 +113,6 @@ def _lines(
             for one in planes
         )
         total = grey(end)
-        return Lines(np.log(end / start), total, moved[..., 1 - axis, None] / total, np.log(last / first), texture)
+        return Lines(np.log(end / start), total, moved[..., 1 - axis, None] / total, np.log(last / first))
 
     return along(0, (_STRIPS, height)), along(1, (width, _STRIPS))

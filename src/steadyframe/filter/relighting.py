@@ -54,11 +54,12 @@ def relight(
     if not steps:
         return [None], []
     search = _Search(steps, wanted, strength)
-    rhythms = search.take_out_pulses()
+    rhythms = search.take_out_pulses() if search.trusts_flow else []
     beats = [one for one in rhythms if one.cause is Cause.LAMPS and one.period <= LONGEST_BEAT]
     cause = rhythms[0].cause if rhythms else None
     if cause is not Cause.SIGNAL:
-        search.even(strength * (_UNDER_A_KEY if keyed else 1), by_region=not beats and cause is not Cause.MOTION)
+        by_region = search.trusts_flow and not beats and cause is not Cause.MOTION
+        search.even(strength * (_UNDER_A_KEY if keyed else 1), by_region=by_region)
     if not search.found:
         return [None] * len(wanted), []
     return [*(search.with_lamps(beats) if beats else search.without_lamps(smalls))], search.found
@@ -74,7 +75,8 @@ class _Search:
         self._rest, self._first = [step.cells for step in steps], first
         self._gains = np.zeros((last - first + 1, *steps[0].cells.change.shape), np.float32)
         self._lifts, self._pivots = np.zeros((2, len(self._gains), 3), np.float32)
-        self._bands = find_bands([step.lines for step in self._steps])
+        self._bands = find_bands(self._steps)
+        self.trusts_flow = not (self._bands and self._bands.drags_flow)
         self.found: list[str] = []
         if self._bands:
             self.found.append(findings.of_bands(self._bands.number))
