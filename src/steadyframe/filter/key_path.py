@@ -28,8 +28,11 @@ _PAINTED_MARGIN = 0.03
 _FOLLOWED = (0.1, 0.3)
 _LEAST_AREA = (0.15, 0.4)
 _MEMORY = 0.99
-_SUDDEN = 0.08
-_SAME_SCENE = (0.45, 0.75)
+_SUDDEN = 0.25
+"""A change this large in one step is an occlusion."""
+_LETTING_GO = 0.7
+"""Below this hold, the rest goes too, since a slow dissolve shows only in part."""
+_SAME_SCENE = (0.65, 0.83)
 """The correlation with the scene as it was, at which a key has no hold and at which it has all of it."""
 
 
@@ -161,7 +164,8 @@ class Dissolve(NamedTuple):
         drift = _MEMORY * gradual * (pull(self.drift, flow, cv2.INTER_LINEAR) + change)
         now, then = (blurred(one, 1.5) - blurred(one, 12) for one in (source, source - drift))
         likeness = (np.vdot(now, then) + 1e-3) / (np.linalg.norm(now) * np.linalg.norm(then) + 1e-3)
-        return Dissolve(source, drift, min(self.hold, float(np.interp(likeness, _SAME_SCENE, (0, 1)))))
+        most = self.hold if self.hold > _LETTING_GO else max(self.hold - 0.05, 0)
+        return Dissolve(source, drift, min(most, float(np.interp(likeness, _SAME_SCENE, (0, 1)))))
 
 
 def _within(result: Pixels, *frames: Pixels) -> Pixels:
