@@ -28,8 +28,8 @@ _PAINTED_MARGIN = 0.03
 _FOLLOWED = (0.1, 0.3)
 _LEAST_AREA = (0.15, 0.4)
 _MEMORY = 0.99
-_SUDDEN = 0.25
-"""A change this large in one step is an occlusion."""
+_SUDDEN = 1.25
+"""A change of so many standard deviations in one step is an occlusion."""
 _LETTING_GO = 0.7
 """Below this hold, the rest goes too, since a slow dissolve shows only in part."""
 _SAME_SCENE = (0.65, 0.83)
@@ -148,6 +148,7 @@ class Dissolve(NamedTuple):
     """
 
     source: Pixels
+    """At unit contrast, which a fade does not change."""
     drift: Pixels
     hold: float = 1.0
     """1 in the key's own scene, falling to 0 for good in the next."""
@@ -155,12 +156,13 @@ class Dissolve(NamedTuple):
     @classmethod
     def at(cls, frame: Thumbnail) -> "Dissolve":
         source = shrunk(frame.source, 2 * _FITTED_PIXELS)
+        source = (source - frame_mean(source)) / np.float32(variance(source) ** 0.5)
         return cls(source, np.zeros_like(source))
 
     def moved(self, route: Route, frame: Thumbnail) -> "Dissolve":
-        source, (flow, trust) = resized(frame.source, size_of(self.source)), route.resized(size_of(self.source))
+        source, (flow, trust) = self.at(frame).source, route.resized(size_of(self.source))
         change = source - pull(self.source, flow)
-        gradual = half_at(np.square(energy(change)), (_SUDDEN**2 * variance(source) / 0.04) ** 2) * (trust > 0.1)
+        gradual = half_at(np.square(energy(change)), _SUDDEN**4) * (trust > 0.1)
         drift = _MEMORY * gradual * (pull(self.drift, flow, cv2.INTER_LINEAR) + change)
         now, then = (blurred(one, 1.5) - blurred(one, 12) for one in (source, source - drift))
         likeness = (np.vdot(now, then) + 1e-3) / (np.linalg.norm(now) * np.linalg.norm(then) + 1e-3)
