@@ -8,7 +8,7 @@ cd "$scratch"
 
 "${PYTHON:-python3}" -m pip wheel --quiet --no-deps "$checkout"
 model=(steadyframe.demo.network:Glass --weights steadyframe-demo/before.pth)
-for source in "$scratch"/steadyframe-*.whl "git+file://$checkout"; do
+for source in "git+file://$checkout" "$scratch"/steadyframe-*.whl; do
     cd "$(mktemp -d -p "$scratch")"
     "${PYTHON:-python3}" -m venv env
     env/bin/pip install --quiet "${TORCH:-torch}" "$source"
@@ -17,4 +17,10 @@ for source in "$scratch"/steadyframe-*.whl "git+file://$checkout"; do
     env/bin/steadyframe stabilize "${model[@]}" steadyframe-demo/photos -o steady.pth --steps 20 --no-keep-style
     env/bin/steadyframe run "${model[@]}" steadyframe-demo/clip.mp4 -o out.mp4 --compare steady.pth
     { env/bin/steadyframe export "${model[@]}" -o model.onnx 2>&1 || true; } | grep -F 'pip install ".[onnx]"'
+    { env/bin/steadyframe app 2>&1 || true; } | grep -F '[app]'
 done
+
+# With its extra, the wheel's app filters a clip in a browser.
+env/bin/pip install --quiet --upgrade 'pip>=25.1'
+env/bin/pip install --quiet "${source}[app]" --group "$checkout/pyproject.toml:test"
+env/bin/pytest "$checkout/tests/app/test_in_browser.py" -k dropped_pair

@@ -164,8 +164,15 @@ def test_a_dropped_pair_is_previewed_tuned_and_rendered_as_its_command_would(app
     page = new_tab()
     page.locator("#drop-source input").set_input_files(app.folder / "source.mp4")
     expect(page.get_by_role("textbox", name=re.compile("^Source"))).to_have_value(re.compile("source.mp4"))
-    page.locator("#drop-clip input").set_input_files(app.folder / "flicker.mp4")
+    carry = """bytes => {
+        const carried = new DataTransfer();
+        carried.items.add(new File([new Uint8Array(bytes)], "flicker.mp4"));
+        return carried;
+    }"""
+    carried = page.evaluate_handle(carry, list((app.folder / "flicker.mp4").read_bytes()))
+    part(page, "empty").dispatch_event("drop", {"dataTransfer": carried})
     wait_for_preview(page, "flicker.mp4")
+    expect(page.get_by_label("Steady fine texture")).to_be_hidden()
     expect(part(page, "finding")).to_contain_text("picture")
     assert flicker(canvas(page, "sliceAfter")) < flicker(canvas(page, "sliceBefore")) / 5
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import gradio as gr
 
@@ -68,20 +68,20 @@ class _Page:
             with gr.Column(elem_id="opening"):
                 self._lay_out_opening()
             with gr.Column(elem_id="viewing"):
-                with gr.Column(visible="hidden") as self.tuning, gr.Row():
+                with gr.Column(**_shown(False)) as self.tuning, gr.Row():
                     self._lay_out_tuning()
                 self.player = _custom("player", self.status)
-                with gr.Column(visible="hidden") as self.rendering:
+                with gr.Column(**_shown(False)) as self.rendering:
                     self._lay_out_rendering()
                 self.renders = _custom("renders", renders.cancel, renders.go_on, renders.forget)
 
     def _lay_out_opening(self) -> None:
         self.sample = gr.Button("Try the sample")
         choices = [*((name, name) for name in self._models), ("None: filter the clip itself", "")]
-        self.model = gr.Radio(choices, value=choices[0][1], label="Model", visible=_shown(self._models))
+        self.model = gr.Radio(choices, value=choices[0][1], label="Model", visible=bool(self._models))
         with gr.Group():
             self.clip, self.dropped_clip = _opener("Clip", "A video or a folder of frames.")
-        with gr.Column(visible=_shown(not self._models)) as self.source_column, gr.Group():
+        with gr.Column(**_shown(not self._models)) as self.source_column, gr.Group():
             self.source, self.dropped_source = _opener("Source", "The clip that it was made from, if there is one.")
         with gr.Accordion("More options", open=False):
             kinds = [("Find out", ""), *((name.capitalize(), name) for name in KINDS)]
@@ -132,7 +132,8 @@ class _Page:
         on(self.renders.change, self._command, {self.tab, *controls}, self.command, trigger_mode="always_last")
 
     def _settings(self, values: Values) -> Settings:
-        return Settings(**{one.name: values[getattr(self, one.name)] for one in fields(Settings)})
+        settings = Settings(**{one.name: values[getattr(self, one.name)] for one in fields(Settings)})
+        return settings if self._models else replace(settings, model="")  # a tab may recall one from an earlier start
 
     def _preview(self, values: Values) -> Values:
         settings, tab = self._settings(values), values[self.tab]
@@ -140,7 +141,7 @@ class _Page:
             self._previews.show(tab, Wanted.of(settings, values[self.start], values[self.height], self._models))
         except SteadyframeError as error:
             self._previews.refuse(tab, error if settings.clip.strip() else None)
-        parts = {part: gr.update(visible=_shown(why)) for part, why in self._needed(settings).items()}
+        parts = {part: gr.update(**_shown(why)) for part, why in self._needed(settings).items()}
         return {self.command: self._command(values), **parts}
 
     def _needed(self, settings: Settings) -> Values:
@@ -215,9 +216,9 @@ def _opener(label: str, info: str) -> tuple[gr.Textbox, gr.File]:
     return box, gr.File(label=label, show_label=False, elem_classes="drop", elem_id=f"drop-{label.lower()}")
 
 
-def _shown(why: object) -> Literal[True, "hidden"]:
-    """With False, Gradio would take the component off the page, and its script would start again."""
-    return True if why else "hidden"
+def _shown(why: object) -> dict[str, Any]:
+    """With `visible`, Gradio would take a part off the page, and its script would start again."""
+    return {"elem_classes": ["needed" if why else "unneeded"]}
 
 
 def _reach_the_end(clip: gr.EventData) -> dict[str, Any]:

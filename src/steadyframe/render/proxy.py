@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from steadyframe.errors import option, require
+from steadyframe.filter.keyframes import KeyTarget
 from steadyframe.filter.strength import HISTORY
 from steadyframe.image.pixels import Pixels, resized
 from steadyframe.kinds.depth import Depth
@@ -42,6 +43,7 @@ class Proxy:
         # Whatever a render would warn of, or refuse, before its first frame comes now.
         pair.span(None, None)
         unfiltered(False)
+        self._followed: tuple[object, Mapping[int, KeyTarget]] = None, {}
         self._held = functools.lru_cache(1)(lambda adds_colour, height: Held.of(unfiltered(adds_colour), height))
 
     @classmethod
@@ -80,7 +82,9 @@ class Proxy:
         held = self._held(any(painting and painting.has_colour for painting in keys.values()), height)
         steady = _BrieflyWarmed(held, smooth, keys, keeps_source=self._cutout, texture=texture)
         held.focus(steady._widened(span), ignore)
-        steady = steady.prepared(held.kind, on_progress)
+        if self._followed[0] != (same_keys := (held, steady.identity()["key"])):
+            self._followed = same_keys, steady.prepared(held.kind, on_progress).targets
+        steady = replace(steady, targets=self._followed[1])
         held.focus(steady._widened(span), on_progress)
         with prefetched(steady.frames(span)) as frames:
             for frame in frames:
@@ -98,7 +102,7 @@ class Proxy:
         return flattened(view(frame, kind))
 
 
-@dataclass
+@dataclass(eq=False)
 class Held:
     """A stage that shrinks frames to a height, and keeps those of one window for the next pass, as memory allows."""
 

@@ -104,6 +104,14 @@ parts.position.oninput = () => {
 };
 for (const name of ["input", "click", "keydown"]) addEventListener(name, () => activeMs = performance.now());
 addEventListener("input", () => say(parts.refusal, ""));
+// A file that is dropped anywhere else is the clip. The browser would leave the page to show it.
+addEventListener("dragover", event => event.preventDefault());
+addEventListener("drop", event => {
+  if (event.target.closest(".drop") || !event.dataTransfer.files.length) return;
+  event.preventDefault();
+  const input = Object.assign(document.querySelector("#drop-clip input"), { files: event.dataTransfer.files });
+  input.dispatchEvent(new Event("change", { bubbles: true }));
+});
 listen("opened", refusal => {
   say(parts.refusal, refusal);
   trigger("input");
