@@ -82,7 +82,8 @@ class Proxy:
         held = self._held(any(painting and painting.has_colour for painting in keys.values()), height)
         steady = _BrieflyWarmed(held, smooth, keys, keeps_source=self._cutout, texture=texture)
         held.focus(steady._widened(span), ignore)
-        if self._followed[0] != (same_keys := (held, steady.identity()["key"])):
+        same_keys = held, {at: painting and painting.checksum for at, painting in keys.items()}
+        if self._followed[0] != same_keys:
             self._followed = same_keys, steady.prepared(held.kind, on_progress).targets
         steady = replace(steady, targets=self._followed[1])
         held.focus(steady._widened(span), on_progress)
