@@ -25,7 +25,7 @@ def clips(tmp_path, monkeypatch):
 
 def test_the_model_loads_once_and_a_broken_clip_stops_no_other(clips, tmp_path, monkeypatch):
     loads, load = [], ModelSpec.load
-    monkeypatch.setattr(ModelSpec, "load", lambda spec: loads.append(spec) or load(spec))
+    monkeypatch.setattr(ModelSpec, "load", lambda spec, *rest: loads.append(spec) or load(spec, *rest))
     (tmp_path / "broken.mp4").write_text("no video")
     finished = steadyframe("run", "torch.nn:Identity", clips[0], "broken.mp4", *clips[1:], "-o", "out/{name}")
     assert (finished.code, len(loads)) == (2, 1)

@@ -49,7 +49,7 @@ def test_a_render_killed_at_random_moments_ends_as_an_unbroken_one_with_no_litte
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["steadyframe.render.deflicker", "tests.killing"])
     read, kills = decode if options else read_frames, 0
-    for seed in range(2):
+    for seed in range(3):
         moments, output = random.Random(seed), tmp_path / str(seed) / name
         for attempt in itertools.count():
             moment = moments.randrange(60 + 15 * attempt)
@@ -67,7 +67,7 @@ def test_a_render_killed_at_random_moments_ends_as_an_unbroken_one_with_no_litte
         if options:
             assert times(output) == times(unbroken)
             np.testing.assert_array_equal(sound(output), sound(unbroken))
-    assert kills >= 4
+    assert kills >= 6
 
 
 @needs_ffmpeg

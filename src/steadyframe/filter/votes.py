@@ -21,13 +21,14 @@ from steadyframe.kinds.planes import Nature, Planes
 _STIFFNESS_PER_PX = 22.0
 """Of wobble, in the guide's pixels."""
 _MOST_STIFFNESS = 70.0
+_STIFFNESS_WITHOUT_SOURCE = 5.0
+"""The flow is then found on the outlines themselves. It follows their wobble, which so cannot be measured."""
 _SIGNIFICANT = 1.3
 """How many times as far as the source's own edges an outline must stray from the flow, to count as flicker."""
 _USUAL_CHANGES = 2.0
 _LEAST_CHANGE = 0.02
 """Where the source changes by more than so many medians and this, a vote may change with it."""
 _UNSEEN = 0.05
-_STRAY_WITHOUT_SOURCE_PX = 0.15
 _TOLERANCE = 0.085
 _SURE = 0.25
 _BACKED = 12.0
@@ -86,7 +87,9 @@ class VoteFilter:
         inputs = [
             FineFrame(functools.partial(votes, frame), frame.source, frame.step, frame.weight) for frame in frames
         ]
-        usual = min(_STIFFNESS_PER_PX * self._wobble_px(), _MOST_STIFFNESS)
+        usual = _STIFFNESS_WITHOUT_SOURCE
+        if self._has_source:
+            usual = min(_STIFFNESS_PER_PX * self._wobble_px(), _MOST_STIFFNESS)
         stiffness = fine_stiffness(np.full_like(self._newest.values[..., :1], usual), self._schedule)
         gain = max((frame.step.gain for frame in frames if frame.step), default=1)
         before = self._last and (_for_labels(self._last[0].values, self._last[0].labels, labels), self._last[1])
@@ -101,7 +104,7 @@ class VoteFilter:
     def _wobble_px(self) -> float:
         """How far the outlines of the frames nearby stray from the flow, beyond what its own errors explain."""
         change, edges, source_change, source_edges = sum(self._strays, np.zeros(4))
-        explained = source_change / (source_edges + 1e-6) if self._has_source else _STRAY_WITHOUT_SOURCE_PX
+        explained = source_change / (source_edges + 1e-6)
         return float(max(change / (edges + 1e-6) - _SIGNIFICANT * explained, 0))
 
 

@@ -303,7 +303,7 @@ def _tracked(frames: Iterator[RenderFrame], engine: Filter) -> Iterator[RenderFr
         pending: Future[RenderFrame] | None = None
         for frame in frames:
             earlier = pending and pending.result()
-            pending = tracker.submit(with_track, frame, earlier and earlier.track)
+            pending = tracker.submit(with_track, frame, earlier.track if earlier else None)
             if earlier:
                 yield earlier
         if pending:
