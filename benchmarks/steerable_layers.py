@@ -1,4 +1,4 @@
-"""Time and memory of the steerable layers, forward and backward, beside `nn.Conv2d` in the same run.
+"""Time and memory of the steerable layers, in training and in inference, beside `nn.Conv2d` in the same run.
 
     python benchmarks/steerable_layers.py [--device cuda] [--threads 1] [--batch 8] [--no-compile] [--only TEXT ...]
 
@@ -10,6 +10,7 @@ import itertools
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +20,8 @@ from steadyframe.baselines import DynamicFilterConv2d
 from steadyframe.steerable import DynamicSteerableConv2d, FrameConv2d
 
 CHANNELS, SIZE, KERNEL = 32, 64, 5
-BASELINE, DEFAULT, RIVAL = "nn.Conv2d", "dynamic, default", "dynamic filter network, per output"
+BASELINE, DEFAULT, EQUIVARIANT = "nn.Conv2d", "dynamic, default", "dynamic, equivariant"
+RIVAL = "dynamic filter network, per output"
 
 
 def candidates(device: str, *, compiled: bool) -> dict[str, Callable[[Tensor], Tensor]]:
@@ -30,7 +32,7 @@ def candidates(device: str, *, compiled: bool) -> dict[str, Callable[[Tensor], T
         DEFAULT: DynamicSteerableConv2d(*shape),
         "dynamic, pose per input": DynamicSteerableConv2d(*shape, pose_sharing="per-input"),
         "dynamic, shared pose": DynamicSteerableConv2d(*shape, pose_sharing="shared"),
-        "dynamic, equivariant": DynamicSteerableConv2d(*shape, pose="equivariant"),
+        EQUIVARIANT: DynamicSteerableConv2d(*shape, pose="equivariant"),
         "dynamic, rotation-scale": DynamicSteerableConv2d(*shape, group="rotation-scale"),
         "dynamic, general-linear": DynamicSteerableConv2d(*shape, group="general-linear"),
         "dynamic, aperture": DynamicSteerableConv2d(*shape, aperture=(0.7, 1.4)),
@@ -41,13 +43,18 @@ def candidates(device: str, *, compiled: bool) -> dict[str, Callable[[Tensor], T
         "dynamic filter network, shared": DynamicFilterConv2d(*shape, filter_sharing="shared"),
     }
     layers = {name: layer.to(device) for name, layer in layers.items()}
-    to_compile = (BASELINE, DEFAULT, RIVAL) if compiled else ()
+    to_compile = (BASELINE, DEFAULT, EQUIVARIANT, RIVAL) if compiled else ()
     return layers | {f"{name}, compiled": torch.compile(layers[name], fullgraph=True) for name in to_compile}
 
 
 def step(layer: nn.Module, x: Tensor, gradient: Tensor) -> None:
     """Gradients of the input and of every parameter, as for a layer in the middle of a network."""
     torch.autograd.grad(layer(x), [x, *layer.parameters()], gradient)
+
+
+@torch.no_grad()
+def infer(layer: nn.Module, x: Tensor) -> None:
+    layer(x)
 
 
 def clock(device: str) -> float:
@@ -83,31 +90,28 @@ def main() -> None:
     torch.manual_seed(0)
     x = torch.randn(options.batch, CHANNELS, SIZE, SIZE, device=options.device, requires_grad=True)
     gradient = torch.randn_like(x)
-    runs = {
-        name: lambda layer=layer: step(layer, x, gradient)
-        for name, layer in candidates(options.device, compiled=not options.no_compile).items()
-        if name == BASELINE or any(text in name for text in options.only)
-    }
+    layers = candidates(options.device, compiled=not options.no_compile)
+    names = [name for name in layers if name == BASELINE or any(text in name for text in options.only)]
+    runs = {(name, "training"): partial(step, layers[name], x, gradient) for name in names}
+    runs |= {(name, "inference"): partial(infer, layers[name], x) for name in names}
 
-    seconds = {name: [] for name in runs}
+    seconds = {key: [] for key in runs}
     for _ in range(options.rounds):
-        for name, run in runs.items():
+        for key, run in runs.items():
             run()  # untimed, so that no layer pays for the heap and the caches that the one before it left
             start = clock(options.device)
             run()
-            seconds[name].append(clock(options.device) - start)
+            seconds[key].append(clock(options.device) - start)
 
-    def ratio(name: str, baseline: str) -> float:
-        return statistics.median(a / b for a, b in zip(seconds[name], seconds[baseline], strict=True))
+    def cell(name: str, use: str) -> str:
+        ratio = statistics.median(a / b for a, b in zip(seconds[name, use], seconds[BASELINE, use], strict=True))
+        return f"{ratio:.2f} ({1000 * statistics.median(seconds[name, use]):.2f} ms)"
 
     print(f"torch {torch.__version__}, input {tuple(x.shape)}, {KERNEL}x{KERNEL}, median of {options.rounds} rounds\n")
-    print(f"| {'Layer':44} |     ms | Against `nn.Conv2d` | Peak MiB |\n|{'-' * 46}|---:|---:|---:|")
-    for name, run in runs.items():
-        milliseconds, peak = 1000 * statistics.median(seconds[name]), peak_mib(run, options.device)
-        print(f"| {name:44} | {milliseconds:6.2f} | {ratio(name, BASELINE):19.2f} | {peak:8.0f} |")
-    for suffix in ("", ", compiled"):
-        if RIVAL + suffix in runs and DEFAULT + suffix in runs:
-            print(f"\n{RIVAL + suffix} / {DEFAULT + suffix}: {ratio(RIVAL + suffix, DEFAULT + suffix):.2f}")
+    print("| Layer | Training | Inference | Peak MiB in training |\n|---|---|---|---|")
+    for name in names:
+        peak = peak_mib(runs[name, "training"], options.device)
+        print(f"| {name} | {cell(name, 'training')} | {cell(name, 'inference')} | {peak:.0f} |")
 
 
 if __name__ == "__main__":

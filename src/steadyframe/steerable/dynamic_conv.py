@@ -20,7 +20,6 @@ from steadyframe.steerable.arguments import (
     check_order,
 )
 from steadyframe.steerable.frames import Frame, steerable_sigma
-from steadyframe.steerable.fused.layer import can_fuse, fused_layer
 from steadyframe.steerable.harmonics import HarmonicBasis
 from steadyframe.steerable.maps import ComplexMap, at_least_float32, combine, mix
 from steadyframe.steerable.polynomials import GROUP_PARAMETERS, exponents
@@ -175,8 +174,6 @@ class DynamicSteerableConv2d(ConvGeometry):
         self._check_input(x)
         if x.ndim == 3:
             return self.forward(x[None], pose)[0]
-        if pose is None and (network := self._fusable_network()) and can_fuse([x, *self.parameters(), *self.buffers()]):
-            return self._forward_fused(x, network)
 
         pixels = _channels_last(x)
         banks = [self.atoms] if self.aperture_atoms is None else self.aperture_atoms.unbind()
@@ -240,28 +237,6 @@ class DynamicSteerableConv2d(ConvGeometry):
         if pose == "free":
             return PixelwiseNetwork(len(self.atoms), [1.0, 0.0] + [0.0] * scalars, widths, **factory)
         return EquivariantPoseNetwork(self._basis, scalars, widths, **factory) if pose == "equivariant" else None
-
-    def _fusable_network(self) -> BuiltInNetwork | None:
-        """The pose network, if the fused operator implements this layer's options."""
-        network = self.pose_network
-        built_in = type(network) is PixelwiseNetwork or (type(network) is EquivariantPoseNetwork and self.order == 2)
-        plain = (self.group, self.aperture, self.pose_sharing) == ("rotation", None, "per-output")
-        return network if plain and built_in and network.groups == self.groups else None
-
-    def _forward_fused(self, x: Tensor, network: BuiltInNetwork) -> Tensor:
-        return fused_layer(
-            self._pad(x)[0],
-            basis=self._basis,
-            atoms=self.atoms,
-            weight=self.weight,
-            centre=self.centre,
-            bias=self.bias,
-            network=network,
-            pose_scale=self.pose_scale,
-            stride=self.stride,
-            padding=self._margins[2::-2] if self.padding_mode == "zeros" else (0, 0),
-            dilation=self.dilation,
-        )
 
     def _centres(self, x: Tensor) -> Tensor:
         """The pixel in the middle of each window."""

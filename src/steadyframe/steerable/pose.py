@@ -8,8 +8,6 @@ from torch import Tensor
 from steadyframe.errors import SteadyframeError
 from steadyframe.steerable.maps import ComplexMap
 
-_EPSILON = 1e-16  # keeps a black patch from being divided by zero
-
 
 class Pose(NamedTuple):
     """How the canonical filter is moved at each pixel: first stretched, then scaled, then turned.
@@ -130,14 +128,6 @@ def check_pose(pose: object, group: str, aperture: tuple[float, float] | None) -
             )
         if name != "stretch_angle_rad" and isinstance(value, (int, float)) and value <= 0:
             raise SteadyframeError(f"pose.{name} is a factor and must be above 0, got {value}.")
-
-
-def response_rms(energy: Tensor, relative: Tensor) -> Tensor:
-    """What responses are divided by: the root of their `energy`, blended towards 1 as `relative` falls to 0.
-
-    `energy` is their sum of squares over the atoms, averaged over the channels.
-    """
-    return (relative * energy + (1 - relative + _EPSILON)).sqrt()
 
 
 def soft_direction(vector: ComplexMap, softness: Tensor) -> ComplexMap:

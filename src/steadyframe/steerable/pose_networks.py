@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from steadyframe.errors import SteadyframeError
 from steadyframe.steerable.harmonics import HarmonicBasis
 from steadyframe.steerable.maps import ComplexMap, at_least_float32, mix
-from steadyframe.steerable.pose import response_rms
+
+_EPSILON = 1e-16  # keeps a black patch from being divided by zero
 
 
 class NetworkWidths(NamedTuple):
@@ -143,10 +144,14 @@ class CustomPoseNetwork(nn.Module):
 
 
 def rms_normalized(responses: Sequence[Tensor], groups: int, relative: Tensor) -> list[Tensor]:
-    """The responses over their RMS at each pixel, in each group. No turn of the image changes that."""
+    """The responses over their RMS at each pixel, in each group. No turn of the image changes that.
+
+    The divisor is blended towards 1 as `relative` falls to 0.
+    """
     grouped = [at_least_float32(values).unflatten(-1, (groups, -1)) for values in responses]
     squares = [values * values for values in grouped]
-    gain = 1 / response_rms(sum(squares[1:], squares[0]).mean(-1, keepdim=True), relative)
+    energy = sum(squares[1:], squares[0]).mean(-1, keepdim=True)
+    gain = 1 / (relative * energy + (1 - relative + _EPSILON)).sqrt()
     return [(values * gain).flatten(-2).to(responses[0].dtype) for values in grouped]
 
 
