@@ -1,4 +1,3 @@
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -6,49 +5,76 @@ import pytest
 import torch
 
 from steadyframe.experiments.contests import digits
-from steadyframe.experiments.contests.contest import CONTROLS, STEPS, TIME, TURNING, VALIDATION
+from steadyframe.experiments.contests.contest import CONTROLS, TURNING, VALIDATION
 from steadyframe.experiments.contests.digits import Digits
+from steadyframe.experiments.contests.early_stopping import EarlyStopping, Validation
 from steadyframe.experiments.contests.membranes import average_precision
 from steadyframe.experiments.experiment import Trainer
 from steadyframe.studies.trial import Findings, Trial
 from tests.commands import steadyframe
 from tests.experiments.writers import write_digits, write_membranes
 
-RATES = (0.01, 0.03, 0.1)
 
+def test_later_seeds_use_the_width_and_rate_that_validation_chose_and_claims_use_those_seeds(tmp_path, monkeypatch):
+    best = {"plain": (4, 0.015), "static frame": (2, 0.01), "dynamic": (2, 0.03), "equivariant": (2, 0.01)}
 
-def test_later_seeds_use_the_rate_that_validation_chose_and_claims_use_those_seeds(tmp_path, monkeypatch):
-    best = dict(zip([*CONTROLS, *TURNING], itertools.cycle(RATES)))
+    def is_best(arm):
+        return (arm["width"], arm["rate"]) == best[arm["model"]]
 
     def trained(self, trial):
-        is_best = trial.arm["rate"] == best[trial.arm["model"]]
-        # The other rates look better on the test, and so do they beside the later seeds' validation.
-        error = trial.seed + (20 if trial.arm["model"] == "equivariant" else 40) if is_best else 0
-        return Findings({VALIDATION: 5 * trial.seed + (not is_best), "error": error, "flicker": 1})
+        # The other choices look better on the test, and so do they beside the later seeds' validation.
+        error = trial.seed + (20 if trial.arm["model"] == "equivariant" else 40) if is_best(trial.arm) else 0
+        return Findings({VALIDATION: 5 * trial.seed + (not is_best(trial.arm)), "error": error, "flicker": 1})
 
-    monkeypatch.setitem(digits._SCALES, "smoke", replace(digits._SCALES["smoke"], rates=RATES, seeds=3))
+    scale = replace(digits._SCALES["smoke"], rates=(0.01, 0.03), widths=(2, 4), seeds=3)
+    monkeypatch.setitem(digits._SCALES, "smoke", scale)
     monkeypatch.setattr(Trainer, "__call__", trained)
     write_digits(tmp_path)
     command = ("reproduce", "digits", "--scale", "smoke", "--data", tmp_path, "-o", tmp_path / "out", "--json")
-    assert steadyframe(*command, "--dry-run").json["missing"] == 2 * len(best) * (len(RATES) + 2)
+    assert steadyframe(*command, "--dry-run").json["missing"] == (4 + 2 + 2 + 2) + 2 * len(best)
     result = steadyframe(*command).json
     for row in result["rows"]:
-        assert row["figures"]["error"]["count"] == (3 if row["arm"]["rate"] == best[row["arm"]["model"]] else 1)
-    (claim,) = (one for one in result["claims"] if one["claim"].startswith('At equal time, "equivariant" beats'))
+        assert row["figures"]["error"]["count"] == (3 if is_best(row["arm"]) else 1)
+    (claim,) = (one for one in result["claims"] if one["claim"].endswith('"equivariant" beats "plain"'))
     assert (claim["verdict"], claim["interval"]["estimate"]) == ("held", -20)
     assert steadyframe(*command, "--dry-run").json["missing"] == 0
 
 
-def test_at_equal_time_the_clock_sets_the_number_of_steps(tmp_path, monkeypatch):
-    def steps_taken(budget, seconds_a_step):
-        monkeypatch.setattr("time.thread_time", itertools.count(step=seconds_a_step).__next__)
-        trial = Trial({"budget": budget, "model": "plain", "rate": 0.01}, 0)
-        return Trainer(contest, "cpu")(trial).figures.get("steps")
+def stopped(loss_at, last=20_000):
+    """A run in which the one weight is the step's number, and a step takes 10 ms."""
+    model = torch.nn.Linear(1, 1, bias=False).requires_grad_(False)
+    stopping = EarlyStopping(model, lambda mean: Validation(*[loss_at(mean.weight.item())] * 2), 100, last)
+    for step in range(1, last + 1):
+        if stopping(model.weight.fill_(step).int().item(), step / 100):
+            break
+    return stopping
 
+
+def test_training_outlasts_an_early_plateau_stops_once_it_overfits_and_keeps_the_best_weights():
+    stopping = stopped(lambda step: 3 if step < 500 else 1 + abs(step - 2000) / 2000)
+    assert stopping.has_settled
+    assert 3000 < stopping.steps < 5000
+    assert stopping.best.weight.item() == pytest.approx(2000, rel=0.15)
+    assert stopping.figures_after([0.5, 4, 512]) == {4: 3, 512: stopping.validation.figure}
+
+
+def test_a_run_that_still_improves_at_its_last_step_is_validated_there_and_has_not_settled():
+    stopping = stopped(lambda step: 1 / step, last=2000)
+    assert not stopping.has_settled
+    assert stopping.best.weight.item() == pytest.approx(2000 / 1.1, rel=0.01)  # the mean of a ramp lags behind it
+
+
+def test_a_trial_learns_from_only_as_many_digits_as_it_is_given_and_ends_when_it_settles(tmp_path, monkeypatch):
     write_digits(tmp_path)
-    contest = Digits("smoke", tmp_path)
-    contest.scale = replace(contest.scale, seconds=8)
-    assert [steps_taken(TIME, 1), steps_taken(TIME, 4), steps_taken(STEPS, 1)] == [8, 2, None]
+    contest, seen = Digits("smoke", tmp_path), []
+    contest.scale = replace(contest.scale, steps=50)
+    monkeypatch.setattr(digits, "_turned", lambda images, angles=None: seen.extend(() if angles else images) or images)
+    monkeypatch.setattr("steadyframe.experiments.contests.contest._FIRST_CHECK", 2)
+    monkeypatch.setattr("steadyframe.experiments.contests.early_stopping._LEAST_PATIENCE", 3)
+    figures = Trainer(contest, "cpu")(Trial({"examples": 2, "model": "plain", "width": 2, "rate": 0}, 0)).figures
+    assert len(torch.stack(seen).unique(dim=0)) == 2
+    assert figures["settled"]
+    assert len(seen) == figures["steps"] * contest.scale.batch < 50 * contest.scale.batch
 
 
 def test_digits_sorted_by_class_are_dealt_evenly_into_parts_that_share_none():
@@ -61,8 +87,8 @@ def test_digits_sorted_by_class_are_dealt_evenly_into_parts_that_share_none():
 def test_the_equivariant_classifier_gives_a_turned_digit_the_same_scores(tmp_path):
     write_digits(tmp_path)
     images = torch.rand(4, 1, 28, 28)
-    for name, entrant in {**CONTROLS, **TURNING}.items():
-        model = Digits("smoke", tmp_path).network(entrant.layer)
+    for name, layer in {**CONTROLS, **TURNING}.items():
+        model = Digits("smoke", tmp_path).network(layer, 2)
         is_same = torch.allclose(model(images.rot90(1, (2, 3))), model(images), atol=1e-4)
         assert is_same == (name == "equivariant"), name
 

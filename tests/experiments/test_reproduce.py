@@ -40,10 +40,10 @@ RUNS = {  # the experiment, the writer of its --data, its number of arms, and wh
     "edges": ("edges", None, 20, "Generated"),
     "gestures": ("gestures", writers.write_gestures, 6, "4 videos in 2 classes"),
     "generated gestures": ("gestures", None, 6, "generated hands"),
-    "digits": ("digits", writers.write_digits, 10, "4 upright digits"),
-    "membranes": ("membranes", writers.write_membranes, 10, "1 slices to train on"),
-    "zoom": ("zoom", writers.write_membranes, 10, "1 slices to train on"),
-    "denoising": ("denoising", writers.write_colorization, 10, "1 photographs to train on"),
+    "digits": ("digits", writers.write_digits, 4, "4 digits to train on"),
+    "membranes": ("membranes", writers.write_membranes, 4, "1 slices to train on"),
+    "zoom": ("zoom", writers.write_membranes, 4, "1 slices to train on"),
+    "denoising": ("denoising", writers.write_colorization, 4, "1 photographs to train on"),
 }
 
 
@@ -86,7 +86,8 @@ def test_each_experiment_finishes_every_trial_and_reports_every_claim(key, smoke
     assert not result["failed"]
     assert len(result["rows"]) == arms
     assert all(math.isfinite(spread["mean"]) for row in result["rows"] for spread in row["figures"].values())
-    assert {claim["verdict"] for claim in result["claims"]} == {"unclear"}  # one seed gives no interval
+    verdicts = {claim["verdict"] for claim in result["claims"] if "seconds" not in claim["claim"]}
+    assert verdicts == {"unclear"}  # one seed gives no interval
     page = html.unescape((out / "report.html").read_text())
     assert material in page
     assert all(claim["claim"] in page for claim in result["claims"])
@@ -106,10 +107,8 @@ def test_colorization_is_compared_with_the_grey_picture_of_the_same_lightness(sm
 
 
 def test_a_denoiser_that_has_hardly_trained_scores_as_the_noise_does(smoke):
-    assert smoke("denoising").figures("psnr_db", budget="equal steps") == pytest.approx(
-        20 * math.log10(255 / 25), abs=0.1
-    )
-    assert smoke("denoising").figures("validation_loss", budget="equal steps") == pytest.approx(1, abs=0.02)
+    assert smoke("denoising").figures("psnr_db") == pytest.approx(20 * math.log10(255 / 25), abs=0.1)
+    assert smoke("denoising").figures("validation_loss") == pytest.approx(1, abs=0.02)
 
 
 def test_the_autoencoder_has_no_frame_so_two_set_ups_give_it_one_result(smoke):
@@ -140,13 +139,13 @@ def test_an_hdr_network_learns_some_of_the_light_that_clipping_lost():
     assert figures["psnr_db"] > figures["baseline_psnr_db"] + 2
 
 
-PLAIN = {"budget": "equal steps", "model": "plain", "rate": 0.03}
+PLAIN = {"model": "plain", "width": 4, "rate": 0.03}
 
 
 def test_a_denoiser_learns_from_the_sample_photographs():
     contest = Denoising("smoke", None)
     assert "sample photographs" in contest.material
-    assert trained(contest, PLAIN, steps=80, width=4)["psnr_db"] > 22  # the noisy picture has 20.2
+    assert trained(contest, PLAIN, steps=80)["psnr_db"] > 22  # the noisy picture has 20.2
 
 
 @pytest.mark.parametrize("contest", [Membranes, Zoom])

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.claims import Claim, Conclusions, exceeds, is_below, lookup, ratio_is
 from steadyframe.experiments.datasets import random_crop
-from steadyframe.experiments.experiment import Experiment, Scale, TrainingTask, best_rates, warm_up_and_decay
+from steadyframe.experiments.experiment import Experiment, Scale, TrainingTask, best_tuned, warm_up_and_decay
 from steadyframe.models.devices import has_bfloat16
 from steadyframe.steerable import to_frames
 from steadyframe.studies.plot import bars
@@ -189,7 +189,7 @@ def _claims(rows: list[Row], network: str) -> list[Claim]:
     error, cost = (functools.partial(lookup(rows, name), network=network) for name in ("error", "step_ms"))
     pixel, image, naive = _TABLE_2[network]
     plain, framed = error(basis="pixel", rate=_PAPER_RATE), error(basis="image frame")
-    tuned = lookup(best_rates(rows, "validation_error"), "error")(network=network, basis="pixel")
+    tuned = lookup(best_tuned(rows, "validation_error"), "error")(network=network, basis="pixel")
     return [
         is_below(f"{network}: the image frame beats pixels", f"{image} against {pixel}", framed, plain),
         is_below(f"{network}: it also beats pixels at their best rate", "not tested", framed, tuned),

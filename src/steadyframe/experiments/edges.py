@@ -15,7 +15,7 @@ from steadyframe.baselines import DynamicFilterConv2d
 from steadyframe.errors import require
 from steadyframe.experiments.claims import Conclusions, is_below, lookup
 from steadyframe.experiments.evaluation import angle_as_hue, picture_grid
-from steadyframe.experiments.experiment import Experiment, Scale, TrainingTask, best_rates, how_tuned
+from steadyframe.experiments.experiment import Experiment, Scale, TrainingTask, best_tuned, how_tuned
 from steadyframe.image.tensors import blur
 from steadyframe.image.warp import rest_positions
 from steadyframe.steerable import DynamicSteerableConv2d, Frame
@@ -130,7 +130,7 @@ class Edges(Experiment):
         )
 
     def conclude(self, rows: list[Row]) -> Conclusions:
-        best, first = best_rates(rows, self.tuned_by), next(iter(_SET_UPS))
+        best, first = best_tuned(rows, self.tuned_by), next(iter(_SET_UPS))
 
         def rmse(set_up: str, *models: str) -> list[Row]:
             return [row for row in best if row.arm["set-up"] == set_up and row.arm["model"] in models]

@@ -39,8 +39,8 @@ class TrainingTask:
     evaluate: Callable[[], Findings]
     schedule: Callable[[float], float] = warm_up_and_decay
     """The share of the peak learning rate, for the share of training that is done."""
-    seconds: float | None = None
-    """How long to train for, in place of the experiment's number of steps."""
+    stops: Callable[[int, float], bool] = lambda step, seconds: False
+    """Asked after each step, with the steps and seconds so far. It can end training before the scale's steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +58,9 @@ class Experiment(Protocol):
     scale: Scale
     files: Sequence[Path] = ()
     tuned_by: str | None = None
-    """The validation figure by which seed 0 picks each model's rate. With None, all arms get all seeds."""
+    """The validation figure by which seed 0 picks each model's rate and width. With None, all arms get all seeds."""
+    set_up: int = 2
+    """Raise it when the data, models or timing change, so that earlier trials are never mixed with new ones."""
 
     def arms(self) -> list[Arm]: ...
     def task(self, arm: Arm, seed: int, device: torch.device) -> TrainingTask: ...
@@ -79,17 +81,13 @@ class Trainer:
             task.model.eval()
             with torch.no_grad():
                 findings = task.evaluate()
-        costs = {"step_ms": 1000 * statistics.median(times)} | ({"steps": len(times)} if task.seconds else {})
-        return Findings(findings.figures | costs, findings.pictures)
+        return Findings(findings.figures | {"step_ms": 1000 * statistics.median(times)}, findings.pictures)
 
     def seconds_for(self, trial: Trial) -> float:
-        """How long the trial would take, estimated from its first few steps."""
+        """How long all the trial's steps would take, estimated from its first few steps."""
         times: list[float] = []
         with torch.random.fork_rng([]):
-            task = self._task(trial)
-            if task.seconds:
-                return task.seconds
-            for seconds in self._steps(task):
+            for seconds in self._steps(self._task(trial)):
                 times.append(seconds)
                 if len(times) == _TIMED_STEPS or sum(times) > _LONGEST_TIMING_S:
                     break
@@ -103,13 +101,9 @@ class Trainer:
         """Trains, and yields the seconds that each step took."""
         # CPU time leaves out other programs' load. It also leaves out waiting for a GPU, so there the wall clock runs.
         clock = time.thread_time if next(task.model.parameters()).is_cpu else time.perf_counter
-        spent = 0.0
-
-        def done(step: int) -> float:
-            return spent / task.seconds if task.seconds else step / self.experiment.scale.steps
-
-        rates = torch.optim.lr_scheduler.LambdaLR(task.optimizer, lambda step: task.schedule(done(step)))
-        for step in itertools.takewhile(lambda step: done(step) < 1, itertools.count()):
+        spent, steps = 0.0, self.experiment.scale.steps
+        rates = torch.optim.lr_scheduler.LambdaLR(task.optimizer, lambda step: task.schedule(step / steps))
+        for step in range(steps):
             start = clock()
             task.optimizer.zero_grad()
             loss = task.loss()
@@ -121,23 +115,25 @@ class Trainer:
             spent += seconds
             rates.step()
             yield seconds
+            if task.stops(step + 1, spent):
+                return
 
 
 def tuned_arms(arms: Sequence[Arm], rows: Sequence[Row], validation: str) -> list[Arm]:
-    """Each model at the rate that did best in the first seed's `rows`, or at the middle rate if it has none."""
+    """Each model as it did best in the first seed's `rows`, or at the middle rate if it has none."""
     losses = {tuple(row.arm.values()): row.figures[validation].mean for row in rows}
     middle = statistics.median_high({float(arm["rate"]) for arm in arms})
     return [
         min(rivals, key=lambda arm: (losses.get(tuple(arm.values()), math.inf), arm["rate"] != middle))
-        for _, rivals in itertools.groupby(arms, _without_rate)
+        for _, rivals in itertools.groupby(arms, _untuned_choices)
     ]
 
 
-def best_rates(rows: Sequence[Row], validation: str) -> list[Row]:
-    """Of rows that differ only in rate, the one with the most seeds, and then the lowest validation figure."""
+def best_tuned(rows: Sequence[Row], validation: str) -> list[Row]:
+    """Of rows that differ only in rate or width, the one with the most seeds, and then the lowest validation figure."""
     ranked = sorted(rows, key=lambda row: (-row.figures[validation].count, row.figures[validation].mean))
-    best = {_without_rate(row.arm): row for row in reversed(ranked)}
-    return [row for row in rows if row is best[_without_rate(row.arm)]]
+    best = {_untuned_choices(row.arm): row for row in reversed(ranked)}
+    return [row for row in rows if row is best[_untuned_choices(row.arm)]]
 
 
 def how_tuned(best: Sequence[Row], rates: Sequence[float]) -> str:
@@ -149,5 +145,5 @@ def how_tuned(best: Sequence[Row], rates: Sequence[float]) -> str:
     )
 
 
-def _without_rate(arm: Arm) -> tuple[str | float, ...]:
-    return tuple(value for name, value in arm.items() if name != "rate")
+def _untuned_choices(arm: Arm) -> tuple[str | float, ...]:
+    return tuple(value for name, value in arm.items() if name not in ("rate", "width"))

@@ -41,8 +41,6 @@ EXPERIMENTS: dict[str, Callable[[str, Path | None], Experiment]] = {
     "zoom": Zoom,
 }
 _SUMMARY_VERSION = 2
-_SET_UP = 2
-"""Raise it when an experiment's data, models or timing change, so that earlier trials are never mixed with new ones."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +53,7 @@ class Reproduction:
     failed: dict[str, str]
     folder: str
     earlier_set_up: bool = False
-    """Whether the folder holds trials of an earlier `_SET_UP`, which are shown but never added to."""
+    """Whether the folder holds trials of an earlier `Experiment.set_up`, which are shown but never added to."""
 
     def __str__(self) -> str:
         lines = ([one.verdict, one.claim, one.ours, str(one.interval or "")] for one in self.claims)
@@ -86,7 +84,7 @@ def reproduce(
     experiment = EXPERIMENTS[name](scale, data and data.absolute())
     trials = with_seeds(experiment.arms(), experiment.scale.seeds if seeds is None else seeds)
     stored = stored_identity(folder)
-    if stored and stored.get("experiment") == name and stored.get("set_up", 1) < _SET_UP:
+    if stored and stored.get("experiment") == name and stored.get("set_up", 1) < experiment.set_up:
         return _as_stored(Store(folder, stored | {"scale": scale}), dry_run=dry_run)
     sizes = {choice: value for choice, value in vars(experiment.scale).items() if choice != "seeds"}
     content = fingerprint_contents(file for path in experiment.files for file in _files_at(path))
@@ -96,10 +94,10 @@ def reproduce(
         listed = experiment.first_frames if isinstance(experiment, Gestures) else experiment.files
         return old | ({"data": content} if old.get("data") == fingerprint_files(listed) else {})
 
-    identity = {"experiment": name, "set_up": _SET_UP, "scale": scale, "data": content}
+    identity = {"experiment": name, "set_up": experiment.set_up, "scale": scale, "data": content}
     store = Store(folder, identity | sizes, (dict, to_version_3))
     study = Study(store, trials, Trainer(experiment, device), experiment.files)
-    if experiment.tuned_by:  # the first seed tries every rate, and the others only the best
+    if experiment.tuned_by:  # the first seed tries every rate and width, and the others only the best
         tuning = replace(study, trials=[trial for trial in trials if trial.seed == 0])
         if not dry_run:
             tuning.run(cluster, on_progress, gpus=gpus_to_share(device))

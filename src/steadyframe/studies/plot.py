@@ -1,6 +1,6 @@
 """Plots of arms, with the spread over seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 
@@ -40,15 +40,19 @@ def bars(rows: Sequence[Row], name: str, *, logarithmic: bool = False) -> bytes:
     return as_png(figure)
 
 
-def dots(rows: Sequence[Row], names: Sequence[str]) -> bytes:
-    """A PNG file with a panel for each figure, and in it a dot for each arm. Unlike bars, they need no zero."""
-    figure = Figure(figsize=(9, 0.28 * len(rows) + 1.1), dpi=110, layout="constrained")
-    labels = [", ".join(map(str, row.arm.values())) for row in rows]
-    for axes, name in zip(figure.subplots(1, len(names), sharey=True, squeeze=False)[0], names, strict=True):
-        spreads = [row.figures[name] for row in rows]
-        axes.errorbar([one.mean for one in spreads], labels, xerr=[one.deviation or 0 for one in spreads], fmt="o")
-        axes.set(xlabel=name.replace("_", " "), ylim=(len(rows) - 0.5, -0.5))
-        axes.grid(axis="y", alpha=0.3)
+def curves(panels: Mapping[str, Sequence[Row]], times: Mapping[int, str], label: str) -> bytes:
+    """A PNG file with a line for each model in each panel. `times` has the name of the figure after so many seconds."""
+    figure = Figure(figsize=(2 + 3 * len(panels), 3.6), dpi=110, layout="constrained")
+    grid = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (title, rows) in zip(grid, panels.items(), strict=True):
+        for row in rows:
+            line = {seconds: row.figures[name] for seconds, name in times.items() if name in row.figures}
+            means, deviations = [one.mean for one in line.values()], [one.deviation or 0 for one in line.values()]
+            axes.errorbar(list(line), means, deviations, marker=".", elinewidth=0.7, label=row.arm["model"])
+        axes.set(title=title, xlabel="seconds of training", xscale="log")
+        axes.set_xticks(list(times), list(map(str, times)))
+        axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle("Lines are one standard deviation over seeds.", fontsize=9)
+    grid[0].set_ylabel(label.replace("_", " "))
+    grid[-1].legend(frameon=False, fontsize=8)
     return as_png(figure)

@@ -1,4 +1,4 @@
-"""What the contests share: the networks that compete, two budgets, rates tuned alike, and the comparisons drawn."""
+"""What the contests share: the networks that compete, how they train to the end, and the comparisons drawn."""
 
 import abc
 import functools
@@ -11,26 +11,21 @@ import torch
 from torch import Tensor, nn
 
 from steadyframe.experiments.claims import Claim, Conclusions, exceeds, is_below, lookup
+from steadyframe.experiments.contests.early_stopping import EarlyStopping, Validation
 from steadyframe.experiments.evaluation import picture_grid
-from steadyframe.experiments.experiment import Experiment, Scale, TrainingTask, best_rates, how_tuned
+from steadyframe.experiments.experiment import Experiment, Scale, TrainingTask, best_tuned
 from steadyframe.steerable import DynamicSteerableConv2d, Frame, FrameConv2d, Pose
-from steadyframe.studies.plot import dots
+from steadyframe.studies.plot import curves
 from steadyframe.studies.summary import Row
 from steadyframe.studies.trial import Arm, Findings
 
 LayerFactory = Callable[[int, int, int], nn.Module]
 """Makes a convolution from its input channels, output channels and kernel size."""
 
-STEPS, TIME = "equal steps", "equal time"
 VALIDATION = "validation_loss"
-
-
-@dataclass(frozen=True)
-class Entrant:
-    """A kind of network that competes: its convolutions, and whether its data is augmented."""
-
-    layer: LayerFactory
-    augmented: bool
+_FIRST_CHECK = 100
+_CURVE = {2**power: f"after_{2**power}_s" for power in range(2, 10)}
+_SHORT_RUN_S = 32
 
 
 def plain(inputs: int, outputs: int, kernel_px: int) -> nn.Module:
@@ -48,15 +43,11 @@ def static_frame(inputs: int, outputs: int, kernel_px: int) -> nn.Module:
 
 dynamic = functools.partial(DynamicSteerableConv2d, bias=False)
 
-PLAIN, AUGMENTED, STATIC = "plain", "plain, augmented", "static frame, augmented"
-CONTROLS = {
-    PLAIN: Entrant(plain, augmented=False),
-    AUGMENTED: Entrant(plain, augmented=True),
-    STATIC: Entrant(static_frame, augmented=True),
-}
-TURNING = {
-    "dynamic, augmented": Entrant(dynamic, augmented=True),
-    "equivariant": Entrant(functools.partial(dynamic, pose="equivariant"), augmented=False),
+PLAIN, STATIC = "plain", "static frame"
+CONTROLS: Mapping[str, LayerFactory] = {PLAIN: plain, STATIC: static_frame}
+TURNING: Mapping[str, LayerFactory] = {
+    "dynamic": dynamic,
+    "equivariant": functools.partial(dynamic, pose="equivariant"),
 }
 
 
@@ -93,88 +84,113 @@ def turned_by_quarters(batch: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class ContestScale(Scale):
-    seconds: float
-    rates: tuple[float, ...]
-    width: int
+    """`steps` is the most that a trial takes."""
+
+    rates: tuple[float, ...] = (0.01,)
+    """At the first width. Adam's best rate falls in proportion as a network widens."""
+    widths: tuple[int, ...]
+    """The plain network tries each. The others have the first."""
     judged_images: int
+    examples: tuple[int | None, ...] = (None,)
+    """How many to learn from, where a contest varies that."""
 
 
 @dataclass(frozen=True)
 class ContestScores:
     figures: dict[str, float]
-    """They include the contest's own `figure`, `VALIDATION` and flicker."""
+    """They include the contest's own `figure`, and flicker."""
     panels: Mapping[str, Sequence[Tensor]]
 
 
 class Contest(Experiment):
-    """A subclass gives the network, loss and scores. Every entrant trains for equal steps, and for equal time."""
+    """A subclass gives the network, loss and scores. All entrants get the same augmented data, and train to the end."""
 
     title: ClassVar[str]
     method: ClassVar[str]
     figure: ClassVar[str]
     tuned_by = VALIDATION
+    set_up = 3
     more_is_better: ClassVar[bool] = True
-    challengers: ClassVar[Mapping[str, Entrant]] = TURNING
+    challengers: ClassVar[Mapping[str, LayerFactory]] = TURNING
 
     scale: ContestScale
     material: str
 
     @abc.abstractmethod
-    def network(self, layer: LayerFactory) -> nn.Module: ...
+    def network(self, layer: LayerFactory, width: int) -> nn.Module: ...
 
     @abc.abstractmethod
-    def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
+    def loss(self, model: nn.Module, device: torch.device, examples: int | None) -> Tensor:
         """The loss on a new random batch."""
+
+    @abc.abstractmethod
+    def validate(self, model: nn.Module, device: torch.device) -> Validation: ...
 
     @abc.abstractmethod
     def evaluate(self, model: nn.Module, device: torch.device) -> ContestScores: ...
 
     def arms(self) -> list[Arm]:
-        choices = itertools.product((STEPS, TIME), [*CONTROLS, *self.challengers], self.scale.rates)
-        return [{"budget": budget, "model": model, "rate": rate} for budget, model, rate in choices]
+        widths = self.scale.widths
+        return [
+            ({"examples": examples} if examples else {})
+            | {"model": model, "width": width, "rate": round(rate * widths[0] / width, 5)}
+            for examples, model in itertools.product(self.scale.examples, [*CONTROLS, *self.challengers])
+            for width, rate in itertools.product(widths if model == PLAIN else widths[:1], self.scale.rates)
+        ]
 
     def task(self, arm: Arm, seed: int, device: torch.device) -> TrainingTask:
-        entrant = {**CONTROLS, **self.challengers}[str(arm["model"])]
-        # Plain convolutions are fastest with their channels last, and equal time would be unfair to them otherwise.
-        model = self.network(entrant.layer).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        name, examples = str(arm["model"]), int(arm.get("examples", 0)) or None
+        model = self.network({**CONTROLS, **self.challengers}[name], int(arm["width"]))
+        # Plain convolutions are fastest with their channels last, and the clock would be unfair to them otherwise.
+        model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        stopping = EarlyStopping(model, lambda mean: self.validate(mean, device), _FIRST_CHECK, self.scale.steps)
 
         def evaluate() -> Findings:
-            found = self.evaluate(model, device)
-            shown = seed == 1 and arm["budget"] == STEPS  # the first seed that runs at the chosen rate alone
-            return Findings(found.figures, {str(arm["model"]): picture_grid(found.panels)} if shown else {})
+            found = self.evaluate(stopping.best, device)
+            curve = {_CURVE[int(time)]: figure for time, figure in stopping.figures_after(list(_CURVE)).items()}
+            length = {"settled": float(stopping.has_settled), "steps": stopping.steps, "training_s": stopping.seconds}
+            figures = found.figures | {VALIDATION: stopping.validation.loss} | length | curve
+            return Findings(figures, {} if seed else {name: picture_grid(found.panels)})
 
         return TrainingTask(
             model=model,
             optimizer=torch.optim.Adam(model.parameters(), float(arm["rate"])),
-            loss=lambda: self.loss(model, device, augmented=entrant.augmented),
+            loss=lambda: self.loss(model, device, examples),
             evaluate=evaluate,
-            seconds=self.scale.seconds if arm["budget"] == TIME else None,
+            schedule=lambda done: 1,
+            stops=stopping,
         )
 
     def conclude(self, rows: list[Row]) -> Conclusions:
-        best = best_rates(rows, VALIDATION)
+        best = best_tuned(rows, VALIDATION)
+        groups = {
+            f"{count} examples" if count else self.title: [row for row in best if row.arm.get("examples") == count]
+            for count in self.scale.examples
+        }
         return Conclusions(
             title=self.title,
             material=self.material,
-            method=f"{self.method} {how_tuned(best, self.scale.rates)} Flicker is the change in the output that a "
-            "small motion does not explain, in percent of the output.",
-            claims=[claim for model in self.challengers for claim in self._claims(best, model)],
-            plot=dots(best, [self.figure, "flicker"]),
+            method=f"{self.method} Each network trains until its validation loss stops improving, and `settled` is the "
+            "share of trials that got there within the steps allowed. The first seed tries each width and rate, and "
+            "the others use the best on validation data. The figures after a time are on validation data too. Flicker "
+            "is the change in the output that a small motion does not explain, in percent of the output.",
+            claims=[claim for name, group in groups.items() for claim in self._claims(name, group)],
+            plot=curves(groups, _CURVE, f"{self.figure} on validation data"),
         )
 
-    def _claims(self, rows: list[Row], model: str) -> list[Claim]:
+    def _claims(self, group: str, rows: list[Row]) -> list[Claim]:
         beats = exceeds if self.more_is_better else is_below
         comparisons = [
-            (beats, self.figure, STEPS, "beats", STATIC),
-            (beats, self.figure, STEPS, "beats", AUGMENTED),
-            (beats, self.figure, TIME, "beats", AUGMENTED),
-            (is_below, "flicker", STEPS, "flickers less than", AUGMENTED),
+            (beats, self.figure, "beats", STATIC),
+            (beats, self.figure, "beats", PLAIN),
+            (beats, _CURVE[_SHORT_RUN_S], f"after {_SHORT_RUN_S} seconds beats", PLAIN),
+            (is_below, "flicker", "flickers less than", PLAIN),
         ]
         return [
             compare(
-                f'At {budget}, "{model}" {words} "{rival}"',
+                f'{group}: "{model}" {words} "{rival}"',
                 "not tested",
-                *(lookup(rows, figure)(budget=budget, model=name) for name in (model, rival)),
+                *(lookup(rows, figure)(model=name) for name in (model, rival)),
             )
-            for compare, figure, budget, words, rival in comparisons
+            for model, (compare, figure, words, rival) in itertools.product(self.challengers, comparisons)
         ]

@@ -10,7 +10,6 @@ from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.contests.contest import (
-    VALIDATION,
     Contest,
     ContestScale,
     ContestScores,
@@ -18,6 +17,7 @@ from steadyframe.experiments.contests.contest import (
     LayerFactory,
     turned_by_quarters,
 )
+from steadyframe.experiments.contests.early_stopping import Validation
 from steadyframe.experiments.datasets import (
     PHOTO_SUFFIXES,
     TEST_PHOTO,
@@ -35,10 +35,10 @@ _NOISE_SIGMA = 25 / 255
 _SIDE_PX = 256
 _CROP_PX = 48
 _SCALES = {
-    "smoke": ContestScale(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=1, judged_images=1),
-    "small": ContestScale(steps=200, seconds=15, seeds=5, rates=(0.01, 0.03, 0.1), width=16, batch=2, judged_images=4),
+    "smoke": ContestScale(steps=2, seeds=1, widths=(2,), batch=1, judged_images=1),
+    "small": ContestScale(steps=12_000, seeds=3, widths=(16, 32), batch=2, judged_images=4),
     "paper": ContestScale(
-        steps=20_000, seconds=600, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), width=32, batch=16, judged_images=100
+        steps=50_000, seeds=10, rates=(0.001, 0.003, 0.01), widths=(32, 64, 96), batch=16, judged_images=100
     ),
 }
 
@@ -47,7 +47,7 @@ class Denoising(Contest):
     title = "Denoising"
     method = (
         "The noise is Gaussian, with a deviation of 25/255, and is new in every frame. The figure is PSNR in dB. "
-        "Every model sees mirrored crops, and augmentation adds quarter turns."
+        "Training crops are mirrored and turned by quarters."
     )
     figure = "psnr_db"
 
@@ -65,17 +65,21 @@ class Denoising(Contest):
             f"{len(self._validation)} to validate on, and {len(self._test)} to test on."
         )
 
-    def network(self, layer: LayerFactory) -> nn.Module:
-        network = FullyConvolutional(layer, self.scale.width, depth=4)
+    def network(self, layer: LayerFactory, width: int) -> nn.Module:
+        network = FullyConvolutional(layer, width, depth=4)
         for parameter in network.last.parameters():
             nn.init.zeros_(parameter)
         return network
 
-    def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
+    def loss(self, model: nn.Module, device: torch.device, examples: int | None) -> Tensor:
         chosen = torch.randint(len(self._training), (self.scale.batch,))
         crops = torch.stack([random_crop(_grey(self._training[n])[0], _CROP_PX) for n in chosen])
-        clean = turned_by_quarters(crops) if augmented else crops
+        clean = turned_by_quarters(crops)
         return F.mse_loss(_denoised(model, _noisy(clean).to(device)), clean.to(device))
+
+    def validate(self, model: nn.Module, device: torch.device) -> Validation:
+        error = _error(model, device, self._validation)
+        return Validation(error / _NOISE_SIGMA**2, psnr_db(error))
 
     def evaluate(self, model: nn.Module, device: torch.device) -> ContestScores:
         noise = torch.Generator().manual_seed(0)
@@ -83,17 +87,17 @@ class Denoising(Contest):
         def restored(clean: Tensor) -> Tensor:
             return _denoised(model, _noisy(clean, noise).to(device)).cpu()
 
-        def error(paths: list[Path]) -> float:
-            return statistics.fmean(float(F.mse_loss(restored(clean), clean)) for clean in map(_grey, paths))
-
         shown = _grey(self._test[0])[..., 64:192, 64:192]
-        figures = {
-            "psnr_db": psnr_db(error(self._test)),
-            "flicker": flicker_of(restored, [shown]),
-            VALIDATION: error(self._validation) / _NOISE_SIGMA**2,
-        }
+        figures = {"psnr_db": psnr_db(_error(model, device, self._test)), "flicker": flicker_of(restored, [shown])}
         panels = [shown, _noisy(shown, noise), restored(shown)]
         return ContestScores(figures, {"clean, noisy, restored": [panel[0].expand(3, -1, -1) for panel in panels]})
+
+
+def _error(model: nn.Module, device: torch.device, paths: list[Path]) -> float:
+    """The mean square, under the same noise each time."""
+    noise = torch.Generator().manual_seed(0)
+    pairs = ((_denoised(model, _noisy(clean, noise).to(device)).cpu(), clean) for clean in map(_grey, paths))
+    return statistics.fmean(float(F.mse_loss(*pair)) for pair in pairs)
 
 
 def _noisy(clean: Tensor, generator: torch.Generator | None = None) -> Tensor:

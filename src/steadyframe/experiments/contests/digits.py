@@ -1,4 +1,4 @@
-"""Handwritten digits, learned upright and tested at every angle."""
+"""Handwritten digits, at every angle, learned from few examples."""
 
 import math
 from pathlib import Path
@@ -9,33 +9,38 @@ from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.contests.contest import (
-    VALIDATION,
     Contest,
     ContestScale,
     ContestScores,
     ConvBlock,
     LayerFactory,
 )
+from steadyframe.experiments.contests.early_stopping import Validation
 from steadyframe.experiments.datasets import find_archive, read_archive
 from steadyframe.experiments.evaluation import flicker_of
 
 _SIDE_PX = 28
 _LEARNED = 1000
 _FLICKER_IMAGES = 20
+_EXAMPLES = (100, 300, _LEARNED)
 _SCALES = {
-    "smoke": ContestScale(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=4, judged_images=2),
-    "small": ContestScale(
-        steps=600, seconds=30, seeds=5, rates=(0.003, 0.01, 0.03), width=8, batch=16, judged_images=2000
-    ),
+    "smoke": ContestScale(steps=2, seeds=1, widths=(2,), batch=4, judged_images=2, examples=(4,)),
+    "small": ContestScale(steps=12_000, seeds=3, widths=(8, 16, 24), batch=16, judged_images=3000, examples=_EXAMPLES),
     "paper": ContestScale(
-        steps=10_000, seconds=300, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), width=16, batch=64, judged_images=10_000
+        steps=50_000,
+        seeds=10,
+        rates=(0.001, 0.003, 0.01),
+        widths=(16, 32, 64),
+        batch=64,
+        judged_images=10_000,
+        examples=_EXAMPLES,
     ),
 }
 
 
 class Digits(Contest):
     title = "Turned digits"
-    method = "Errors are in percent, on digits turned by any angle. Augmentation turns the training digits likewise."
+    method = "Errors are in percent, on digits turned by any angle. The training digits are turned anew for each step."
     figure, more_is_better = "error", False
 
     def __init__(self, scale: str, data: Path | None) -> None:
@@ -47,38 +52,42 @@ class Digits(Contest):
             raise SteadyframeError(f"{self.files[0]} must hold {layout}, for ten digits or more.")
         training, validation, test = self._parts = _stratified_split(labels, self.scale.judged_images)
         self.material = (
-            f"From {self.files[0].name}: {len(training)} upright digits to train on, {len(validation)} turned ones to "
+            f"From {self.files[0].name}: {len(training)} digits to train on, {len(validation)} to "
             f"validate on, and {len(test)} to test on."
         )
 
-    def network(self, layer: LayerFactory) -> nn.Module:
-        return _Classifier(layer, self.scale.width)
+    def network(self, layer: LayerFactory, width: int) -> nn.Module:
+        return _Classifier(layer, width)
 
-    def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
-        (images, labels), training = read_archive(self.files[0], "labels"), self._parts[0]
+    def loss(self, model: nn.Module, device: torch.device, examples: int | None) -> Tensor:
+        (images, labels), training = read_archive(self.files[0], "labels"), self._parts[0][:examples]
         chosen = training[torch.randint(len(training), (self.scale.batch,))]
-        batch = _turned(images[chosen]) if augmented else images[chosen]
-        return F.cross_entropy(model(batch.to(device)), labels[chosen].to(device), label_smoothing=0.1)
+        logits = model(_turned(images[chosen]).to(device))
+        return F.cross_entropy(logits, labels[chosen].to(device), label_smoothing=0.1)
+
+    def validate(self, model: nn.Module, device: torch.device) -> Validation:
+        _, logits, labels = self._classified(model, device, self._parts[1])
+        return Validation(float(F.cross_entropy(logits, labels)), _percent(logits.argmax(1) != labels))
 
     def evaluate(self, model: nn.Module, device: torch.device) -> ContestScores:
-        (images, labels), (_, validation, test) = read_archive(self.files[0], "labels"), self._parts
-        angles = torch.Generator().manual_seed(0)
-        checked, turned = _turned(images[validation], angles), _turned(images[test], angles)
-
-        def logits(batch: Tensor) -> Tensor:
-            return torch.cat([model(some.to(device)).cpu() for some in batch.split(100)])
+        turned, logits, labels = self._classified(model, device, self._parts[2])
 
         def as_flat_map(image: Tensor) -> Tensor:
             scores = model(image)
             return (scores - scores.mean())[..., None, None].expand(-1, -1, _SIDE_PX, _SIDE_PX)
 
-        wrong = logits(turned).argmax(1) != labels[test]
+        wrong = logits.argmax(1) != labels
         figures = {
-            "error": 100 * float(wrong.float().mean()),
+            "error": _percent(wrong),
             "flicker": flicker_of(as_flat_map, turned[:_FLICKER_IMAGES, None].to(device)),
-            VALIDATION: float(F.cross_entropy(logits(checked), labels[validation])),
         }
         return ContestScores(figures, {"right": list(turned[~wrong][:8]), "wrong": list(turned[wrong][:8])})
+
+    def _classified(self, model: nn.Module, device: torch.device, part: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The digits, turned in the same way each time, with the model's logits and the true labels."""
+        images, labels = read_archive(self.files[0], "labels")
+        turned = _turned(images[part], torch.Generator().manual_seed(0))
+        return turned, torch.cat([model(some.to(device)).cpu() for some in turned.split(50)]), labels[part]
 
 
 class _Classifier(nn.Module):
@@ -97,6 +106,10 @@ class _Classifier(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.last(self.features(x).mean((2, 3)))
+
+
+def _percent(are_wrong: Tensor) -> float:
+    return 100 * float(are_wrong.float().mean())
 
 
 def _stratified_split(labels: Tensor, judged: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -11,16 +11,15 @@ from torch.nn import functional as F
 
 from steadyframe.errors import SteadyframeError
 from steadyframe.experiments.contests.contest import (
-    VALIDATION,
     Contest,
     ContestScale,
     ContestScores,
-    Entrant,
     FullyConvolutional,
     LayerFactory,
     dynamic,
     turned_by_quarters,
 )
+from steadyframe.experiments.contests.early_stopping import Validation
 from steadyframe.experiments.datasets import find_archive, random_crop, read_archive
 from steadyframe.experiments.evaluation import flicker_of
 from steadyframe.steerable import Pose
@@ -37,19 +36,18 @@ _zooming = functools.partial(dynamic, aperture=(_LEAST_ZOOM, _MOST_ZOOM))
 class Membranes(Contest):
     title = "Membranes"
     method = (
-        "Slices are halved in size. The figure is the average precision over pixels, in percent. Every model sees "
-        "mirrored crops, and augmentation adds quarter turns."
+        "Slices are halved in size. The figure is the average precision over pixels, in percent. Training crops are "
+        "mirrored and turned by quarters."
     )
     figure = "average_precision"
     scales: ClassVar = {
-        "smoke": ContestScale(steps=2, seconds=0.02, seeds=1, rates=(0.01,), width=2, batch=1, judged_images=1),
-        "small": ContestScale(
-            steps=300, seconds=15, seeds=5, rates=(0.003, 0.01, 0.03), width=16, batch=2, judged_images=4
-        ),
+        "smoke": ContestScale(steps=2, seeds=1, widths=(2,), batch=1, judged_images=1),
+        "small": ContestScale(steps=12_000, seeds=3, widths=(16, 32), batch=2, judged_images=4),
         "paper": ContestScale(
-            steps=10_000, seconds=300, seeds=10, rates=(0.001, 0.003, 0.01, 0.03), width=32, batch=16, judged_images=100
+            steps=50_000, seeds=10, rates=(0.001, 0.003, 0.01), widths=(32, 64, 96), batch=16, judged_images=100
         ),
     }
+    validated_zooms: ClassVar[tuple[float, ...]] = (1,)
 
     def __init__(self, scale: str, data: Path | None) -> None:
         layout = "`images` and `membrane`, both (N, H, W)"
@@ -73,20 +71,29 @@ class Membranes(Contest):
             f"the next {len(images[self.test])} to test on."
         )
 
-    def network(self, layer: LayerFactory) -> nn.Module:
-        return FullyConvolutional(layer, self.scale.width, depth=4)
+    def network(self, layer: LayerFactory, width: int) -> nn.Module:
+        return FullyConvolutional(layer, width, depth=4)
 
-    def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
+    def loss(self, model: nn.Module, device: torch.device, examples: int | None) -> Tensor:
         crops = torch.stack([self.crop() for _ in range(self.scale.batch)])
-        image, membrane = (turned_by_quarters(crops) if augmented else crops).to(device).chunk(2, 1)
+        image, membrane = turned_by_quarters(crops).to(device).chunk(2, 1)
         return F.binary_cross_entropy_with_logits(model(image - 0.5), membrane)
+
+    def validate(self, model: nn.Module, device: torch.device) -> Validation:
+        pairs = [
+            (self.predicted(model, device, self.validation, zoom), self.slices(zoom)[self.validation, 1:])
+            for zoom in self.validated_zooms
+        ]
+        return Validation(
+            statistics.fmean(float(F.binary_cross_entropy(*pair)) for pair in pairs),
+            statistics.fmean(average_precision(found, truth >= 0.5) for found, truth in pairs),
+        )
 
     def evaluate(self, model: nn.Module, device: torch.device) -> ContestScores:
         found, test = self.predicted(model, device, self.test), self.slices()[self.test]
         figures = {
             self.figure: average_precision(found, test[:, 1:] >= 0.5),
             "flicker": self.flicker(model, device),
-            VALIDATION: self.validation_loss(model, device),
         }
         return ContestScores(figures, {"slice, truth, found": [*test[0, :, None, :96, :96], found[0, :, :96, :96]]})
 
@@ -102,10 +109,6 @@ class Membranes(Contest):
         images = self.slices(zoom)[part, :1].split(1)
         return torch.cat([model(image.to(device) - 0.5, Pose(aperture=zoom)).sigmoid().cpu() for image in images])
 
-    def validation_loss(self, model: nn.Module, device: torch.device, zoom: float = 1) -> float:
-        found = self.predicted(model, device, self.validation, zoom)
-        return float(F.binary_cross_entropy(found, self.slices(zoom)[self.validation, 1:]))
-
     def flicker(self, model: nn.Module, device: torch.device) -> float:
         stills = self.slices()[self.test][:2, None, :1, :96, :96].to(device)
         return flicker_of(lambda image: model(image - 0.5, Pose()).sigmoid(), stills)
@@ -117,28 +120,27 @@ class Zoom(Membranes):
     title = "Membranes at other magnifications"
     method = (
         f"Slices are halved in size, and tested at {_LEAST_ZOOM} and {_MOST_ZOOM} times that. The figure is the mean "
-        "of the two average precisions, in percent. Augmentation zooms the training slices over the same range. The "
+        "of the two average precisions, in percent. Training slices are zoomed over the same range. The "
         "known aperture is told each slice's zoom, and the learned one has to find it."
     )
     challengers: ClassVar = {
-        "learned aperture, augmented": Entrant(_zooming, augmented=True),
-        "known aperture": Entrant(functools.partial(_zooming, pose="supplied"), augmented=False),
+        "learned aperture": _zooming,
+        "known aperture": functools.partial(_zooming, pose="supplied"),
     }
     scales: ClassVar = {
         **Membranes.scales,
-        "small": ContestScale(
-            steps=200, seconds=10, seeds=5, rates=(0.01, 0.03, 0.1), width=8, batch=2, judged_images=2
-        ),
+        "small": ContestScale(steps=12_000, seeds=3, widths=(8, 16, 32), batch=2, judged_images=2),
     }
+    validated_zooms = (_LEAST_ZOOM, _MOST_ZOOM)
 
-    def network(self, layer: LayerFactory) -> nn.Module:
-        return FullyConvolutional(layer, self.scale.width, depth=3, kernel_px=7)
+    def network(self, layer: LayerFactory, width: int) -> nn.Module:
+        return FullyConvolutional(layer, width, depth=3, kernel_px=7)
 
-    def loss(self, model: nn.Module, device: torch.device, *, augmented: bool) -> Tensor:
-        choices = _AUGMENTED_ZOOMS if augmented else (1.0,)
-        zooms = [choices[n] for n in torch.randint(len(choices), (self.scale.batch,))]
+    def loss(self, model: nn.Module, device: torch.device, examples: int | None) -> Tensor:
+        zooms = [_AUGMENTED_ZOOMS[n] for n in torch.randint(len(_AUGMENTED_ZOOMS), (self.scale.batch,))]
         image, membrane = torch.stack([self.crop(zoom) for zoom in zooms]).to(device).chunk(2, 1)
-        return F.binary_cross_entropy_with_logits(model(image - 0.5, Pose()), membrane)
+        pose = Pose(aperture=image.new_tensor(zooms).view(-1, 1, 1, 1))
+        return F.binary_cross_entropy_with_logits(model(image - 0.5, pose), membrane)
 
     def evaluate(self, model: nn.Module, device: torch.device) -> ContestScores:
         found = {zoom: self.predicted(model, device, self.test, zoom) for zoom in (_LEAST_ZOOM, 1, _MOST_ZOOM)}
@@ -147,9 +149,6 @@ class Zoom(Membranes):
             self.figure: (precision[_LEAST_ZOOM] + precision[_MOST_ZOOM]) / 2,
             "without_zoom": precision[1],
             "flicker": self.flicker(model, device),
-            VALIDATION: statistics.fmean(
-                self.validation_loss(model, device, zoom) for zoom in (_LEAST_ZOOM, _MOST_ZOOM)
-            ),
         }
         return ContestScores(
             figures, {f"{_LEAST_ZOOM}, 1 and {_MOST_ZOOM} times": [maps[0] for maps in found.values()]}
