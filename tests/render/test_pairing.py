@@ -51,6 +51,11 @@ def test_clips_in_the_wrong_order_are_warned_of():
         sf.deflicker(pumping(toned(FRAMES), 0.1).clip(0, 1), FRAMES, smooth=0)
 
 
+def test_steady_class_scores_are_not_taken_for_a_swapped_source():
+    scores = np.concatenate([FRAMES / 4, np.repeat(1 - FRAMES.sum(3, keepdims=True) / 4, 2, 3) / 2], 3)
+    assert sf.deflicker(pumping(FRAMES, 0.1).clip(0, 1), scores, smooth=0).shape == scores.shape
+
+
 @pytest.mark.parametrize("count", [21, 9])
 def test_the_part_that_both_have_is_rendered(tmp_path, count):
     clips = paired(tmp_path, FRAMES[:count])

@@ -167,10 +167,10 @@ def _warn_if_swapped(source: Clip, processed: Clip, start: int) -> None:
     """Only a warning, since a denoiser's output is rightly steadier than its source. So is a map of any source."""
     if source.info.linear or processed.info.linear:
         return
-    before, after = (
-        [guide_of(frame.pixels[..., :3], _FLOW_PIXELS) for frame in frames_of(clip, _stretch(clip, start, 6))]
-        for clip in (source, processed)
-    )
+    clips = [[frame.pixels for frame in frames_of(clip, _stretch(clip, start, 6))] for clip in (source, processed)]
+    if any(pixels.shape[2] > 4 for pixels in clips[1]):
+        return
+    before, after = ([guide_of(pixels[..., :3], _FLOW_PIXELS) for pixels in clip] for clip in clips)
     if (
         len(after) < 4
         or after[0].shape[2] != 3
@@ -187,7 +187,7 @@ def _warn_if_swapped(source: Clip, processed: Clip, start: int) -> None:
     of_source, of_processed = np.median(errors, axis=0) if errors else (0, 0)
     if of_source > _SWAPPED_TIMES * of_processed + _VISIBLE_CHANGE:
         warn(
-            f"The source {source.info.path} flickers far more than {processed.info.path}, so the two may be swapped. "
+            f"The source flickers far more than the processed clip ({processed.info.path}), so the two may be swapped. "
             "The source comes first, and then the clip to steady."
         )
 
