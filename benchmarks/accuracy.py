@@ -36,25 +36,30 @@ def main(
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     warnings.filterwarnings("ignore", "The model takes")
-    spec = importlib.util.spec_from_file_location("scoring", shared / "accuracy.py")
-    spec.loader.exec_module(scoring := importlib.util.module_from_spec(spec))
-    rows = [["", *WAYS]]
+    scoring, rows = scoring_module(shared), [["", *WAYS]]
     for task, (factory, weights, size, figure) in MODELS.items():
         folders = [path for path in sorted(shared.glob(f"data/truth/{task}-*")) if not clips or path.name in clips]
         model = sf.load(f"{shared}/models/zoo.py:{factory}", weights=shared / f"models/{weights}.pth")
         table = []
         for folder in folders:
             truth = scoring.load(folder)
-            source = np.stack(
-                [cv2.resize(one, size, interpolation=cv2.INTER_AREA) if size else one for one in truth.source]
-            )
-            results = each_way(model, source, "picture" if task == "colorize" else task)
+            results = each_way(model, at_size(truth.source, size), "picture" if task == "colorize" else task)
             scores = ((scoring.score(truth, outputs), ms) for outputs, ms in results)
             table.append([(score[figure], score["flicker"], ms) for score, ms in scores])
             rows.append(row(folder.name, table[-1]))
         if len(table) > 1:
             rows.append(row(f"{task}, mean", np.mean(table, axis=0)))
     print(columns(rows))
+
+
+def scoring_module(shared: Path):
+    spec = importlib.util.spec_from_file_location("scoring", shared / "accuracy.py")
+    spec.loader.exec_module(scoring := importlib.util.module_from_spec(spec))
+    return scoring
+
+
+def at_size(frames: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
+    return np.stack([cv2.resize(one, size, interpolation=cv2.INTER_AREA) for one in frames]) if size else frames
 
 
 def each_way(model: torch.nn.Module, source: np.ndarray, kind: str):

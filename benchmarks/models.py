@@ -1,5 +1,6 @@
 """Training, the filter and both, on every model in ../shared/models, by the independent scores beside it.
 
+Trained maps are also scored against the real truth in ../shared/data/truth, which no training here sees.
 A stopped run goes on where it was. Delete a row's file in the output folder to score it again.
 """
 
@@ -14,6 +15,7 @@ from typing import Annotated
 import numpy as np
 import torch
 import typer
+from accuracy import MODELS, at_size, scoring_module
 from PIL import Image
 
 import steadyframe as sf
@@ -24,7 +26,7 @@ from steadyframe.metrics.survey import runners_for
 from steadyframe.models.runner import Runner
 
 SHARED = Path(__file__).parents[2] / "shared"
-SCORED_FRAMES, GAP_FRAMES, HEIGHT = 12, 4, 256
+SCORED_FRAMES, HEIGHT = 12, 256
 VIDEOS = {  # each with the first frame that is scored
     "bikes": ("videos/bikes.mp4", 116),
     "parkour": ("videos/parkour.mp4", 44),
@@ -45,24 +47,28 @@ SCENES = ("bikes", "parkour", "teddy", "bunny", "bike", "bmx")
 class Case:
     factory: str
     steps: int
-    """In place of minutes, so that the result does not depend on the machine. 0 trains nothing."""
+    """So that the result does not depend on the machine. With 0 and no `options`, nothing is trained."""
     clips: tuple[str, ...] = CLIPS
-    data: str = "photographs"
     conventions: dict[str, object] = field(default_factory=dict)
     height: int = HEIGHT
     weights_of: str | None = None
     """The row whose trained weights it shares."""
+    options: dict[str, object] = field(default_factory=dict)
+    """For `stabilize`."""
 
 
-OTHER_STRETCHES, OWN_CLIPS = "photographs and other stretches", "the scored clips"
+BGR = {"range": "0..255", "bgr": True}
 CASES = {
-    "matte": Case("zoo.py:matte", 2000, PEOPLE, OTHER_STRETCHES),
-    "matte, own clip": Case("zoo.py:matte", 1200, PEOPLE, OWN_CLIPS),
-    "depth": Case("zoo.py:depth", 300, SCENES),
-    "classes": Case("zoo.py:classes", 200, THINGS, OTHER_STRETCHES),
-    "class_probabilities": Case("zoo.py:class_probabilities", 0, THINGS, OTHER_STRETCHES, weights_of="classes"),
-    "class_labels": Case("zoo.py:class_labels", 0, THINGS, OTHER_STRETCHES, weights_of="classes"),
-    "mosaic": Case("networks.py:mosaic", 2000, conventions={"range": "0..255", "bgr": True}),
+    "matte, 5 minutes": Case("zoo.py:matte", 0, PEOPLE, options={"minutes": 5}),
+    "matte": Case("zoo.py:matte", 2000, PEOPLE),
+    "depth": Case("zoo.py:depth", 1000, SCENES),
+    "classes": Case("zoo.py:classes", 400, THINGS),
+    "class_labels": Case("zoo.py:class_labels", 0, THINGS, weights_of="classes"),
+    "mosaic": Case("networks.py:mosaic", 2000, conventions=BGR),
+    "mosaic, 5 minutes": Case("networks.py:mosaic", 0, conventions=BGR, options={"minutes": 5}),
+    "mosaic, the paper's loss": Case(
+        "networks.py:mosaic", 0, conventions=BGR, options={"minutes": 5, "preset": "paper"}
+    ),
     "colorizer": Case("zoo.py:colorizer", 200),
     "zero_dce": Case("networks.py:zero_dce", 0, conventions={"output": 1}),
     "expandnet": Case("networks.py:expandnet", 0, conventions={"output_range": "linear"}),
@@ -83,25 +89,14 @@ def main(
         if not (train_only or row.exists()):
             row.parent.mkdir(parents=True, exist_ok=True)
             row.write_text(json.dumps(training | score(name, out), indent=1))
-    print("| Model | Unsteadiness | Trained on | Steps | Training | The filter | Both |\n" + "|---" * 7 + "|")
-    for name, row in (
-        (name, json.loads(path.read_text())) for name in CASES if (path := out / name / "row.json").exists()
-    ):
-        trained, both = (
-            ("Unchanged" if row["steps"] else "Not tried", "")
-            if row["unchanged"]
-            else (cell(row["training"]), cell(row["both"]))
-        )
-        cells = [
-            f"`{name}`",
-            f"{row['unsteadiness']:.1f}",
-            CASES[name].data,
-            row["steps"],
-            trained,
-            cell(row["filter"]),
-            both,
-        ]
-        print("|", " | ".join(map(str, cells)), "|")
+    print("| Model | Unsteadiness | Steps | Training | Accuracy gained | The filter | Both |\n" + "|---" * 7 + "|")
+    for name in CASES:
+        if (path := out / name / "row.json").exists():
+            row = json.loads(path.read_text())
+            trained, both = (cell(row[way]) if way in row else "Unchanged" for way in ("training", "both"))
+            gained = ", ".join(f"{clip} {gain:+.1f}" for clip, gain in row["gained"].items())
+            cells = [name, f"{row['unsteadiness']:.1f}", row["steps"], trained, gained, cell(row["filter"]), both]
+            print("|", " | ".join(map(str, cells)), "|")
 
 
 def cell(figures: dict[str, float]) -> str:
@@ -116,20 +111,16 @@ def load(case: Case, weights: Path | None = None) -> torch.nn.Module:
 
 def train(name: str, out: Path) -> dict[str, object]:
     case, record = CASES[name], out / name / "training.json"
-    if not case.steps:
-        return {"steps": 0, "unchanged": True}
+    if not (case.steps or case.options):
+        return {"steps": 0}
     if not record.exists():
-        clips = [write_for_training(clip, case.data, out) for clip in case.clips if case.data != "photographs"]
-        photos = [] if case.data == OWN_CLIPS else [SHARED / "data/photos/train"]
-        start, reports = time.process_time(), []
+        start, reports = time.monotonic(), []
         options = {"out": record.with_name("steady.pth"), "force": True, "on_start": print, "on_finish": reports.append}
-        sf.stabilize(load(case), [*photos, *clips], steps=case.steps, **options)
+        sf.stabilize(load(case), SHARED / "data/photos/train", steps=case.steps or None, **options, **case.options)
         (training,) = reports
         print(training, *training.curve, sep="\n", flush=True)
-        minutes = (time.process_time() - start) / 60
-        record.write_text(
-            json.dumps({"steps": training.steps, "unchanged": training.kept_original, "cpu_minutes": minutes})
-        )
+        minutes = (time.monotonic() - start) / 60
+        record.write_text(json.dumps({"steps": training.steps, "minutes": minutes}))
     return json.loads(record.read_text())
 
 
@@ -161,7 +152,19 @@ def score(name: str, out: Path) -> dict[str, object]:
             scores[way].append(scorer(as_scored(old, before), as_scored(old, after), pickle.loads(cache.read_bytes())))
         show(old, [before, *results.values()], out / name / f"{clip}.png")
     summaries = {way: of_pictures.summarize(each) for way, each in scores.items() if each}
-    return summaries | {"unsteadiness": float(np.exp(np.log(unsteadiness).mean())), "clips": scores}
+    gained = {} if is_unchanged else accuracy_gained(case.factory.partition(":")[2], original, steady)
+    return summaries | {"unsteadiness": float(np.exp(np.log(unsteadiness).mean())), "gained": gained, "clips": scores}
+
+
+def accuracy_gained(task: str, original: torch.nn.Module, steady: torch.nn.Module) -> dict[str, float]:
+    """For each clip with real truth: points of IoU, or of AbsRel taken off."""
+    scoring, gained = scoring_module(SHARED), {}
+    for folder in sorted(SHARED.glob(f"data/truth/{task}-*")):
+        (*_, size, figure), truth = MODELS[task], scoring.load(folder)
+        source = at_size(truth.source, size)
+        before, after = (scoring.score(truth, sf.run(one, source, kind=task))[figure] for one in (original, steady))
+        gained[folder.name.removeprefix(f"{task}-")] = before - after if task == "depth" else after - before
+    return gained
 
 
 def outputs(runner: Runner, source: np.ndarray) -> np.ndarray:
@@ -186,21 +189,6 @@ def scored_frames(clip: str, height: int) -> list[Pixels]:
     path, first = VIDEOS[clip]
     frames = frames_of(open_clip(SHARED / "data" / path), Stretch(first, SCORED_FRAMES))
     return [at_height(frame.pixels, height) for frame in frames]
-
-
-def write_for_training(clip: str, data: str, out: Path) -> Path:
-    path, first = VIDEOS[clip]
-    folder = out / data / clip
-    folder.mkdir(parents=True, exist_ok=True)
-    if data == OWN_CLIPS:
-        frames = scored_frames(clip, HEIGHT)
-    else:
-        left_out = range(first - GAP_FRAMES, first + SCORED_FRAMES + GAP_FRAMES)
-        every = enumerate(open_clip(SHARED / "data" / path).frames())
-        frames = [at_height(frame.pixels, HEIGHT) for index, frame in every if index not in left_out]
-    for index, frame in enumerate(frames):
-        Image.fromarray(to_integers(frame, 8)).save(folder / f"{index:04}.png", compress_level=1)
-    return folder
 
 
 def at_height(frame: Pixels, most: int) -> Pixels:

@@ -15,7 +15,7 @@ import steadyframe as sf
 from steadyframe import baselines, steerable
 from steadyframe.demo.network import WEIGHTS, Glass
 from steadyframe.models.hub import resnet18_weights
-from steadyframe.training.settings import Settings
+from steadyframe.training.loop import TrainingRun
 from tests import networks
 from tests.commands import steadyframe
 from tests.ffmpeg import ffmpeg, needs_ffmpeg
@@ -59,7 +59,7 @@ def has_resnet18():
 def users_folder(tmp_path, monkeypatch, small_photos, clip, has_resnet18):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(Settings, "share_done", lambda self, step, seconds: step / 2)
+    monkeypatch.setattr(TrainingRun, "_done", property(lambda self: self.position.step / 2))
     monkeypatch.setattr("steadyframe.training.loop.find_rate", lambda *_: 1e-3)
     if not has_resnet18:  # the examples still run, without the style term
         monkeypatch.setattr("steadyframe.training.step.resnet18_weights", dict)

@@ -15,8 +15,9 @@ def test_a_short_demo_gains_offline_and_writes_everything(tmp_path, monkeypatch)
     monkeypatch.setattr(hub, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(hub, "HF_HUB_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr("steadyframe.demo.demo._CLIP_FRAMES", 8)
-    folder = tmp_path / "demo"
-    demo = run_demo(folder, device="cpu", force=False, on_progress=ignore, steps=200)
+    folder, plans = tmp_path / "demo", []
+    demo = run_demo(folder, device="cpu", force=False, on_start=plans.append, on_progress=ignore, steps=200)
+    assert [plan.steps for plan in plans] == [200]
 
     assert demo.measurement.baseline.times_source > 8
     assert demo.measurement.comparison.net_reduction > 2

@@ -1,10 +1,15 @@
 """What a run hands back, and what it says, when training goes badly. `test_policy.py` has the rules themselves."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 import steadyframe as sf
+from steadyframe.kinds.classes import Classes
+from steadyframe.training.data import Sample
+from steadyframe.training.judge import Judge
 from tests import maps
 from tests.footage import as_tensor, panning, photo, write_image
 from tests.networks import Aliasing, Gain
@@ -41,7 +46,7 @@ def test_a_late_collapse_leaves_the_last_weights_that_passed(small_photos):
 
 
 def test_a_rate_that_is_too_high_is_lowered(small_photos):
-    _, training = stabilized(maps.Logits(), small_photos, steps=80, learning_rate=1)
+    _, training = stabilized(maps.Logits(), small_photos, steps=120, learning_rate=1)
     assert training.verdict.startswith("Steadier")
     assert "rate was too high" in training.verdict
 
@@ -127,3 +132,19 @@ def test_true_labels_pull_a_model_away_from_its_own(small_photos, tmp_path):
 
     assert not training.kept_original
     assert accuracy(steady) > accuracy(maps.Logits()) + 0.1
+
+
+@pytest.mark.parametrize(("lost", "share"), [(1, 0), (3, 1)])
+def test_the_worst_image_and_class_are_judged_by_what_the_original_was_sure_of(lost, share):
+    """Class 1 is a small thing in one image of nine. Class 3 is there only in the frame's first position."""
+
+    def labels(frame):
+        found = (frame[..., :1] * 4).round()
+        return np.where((found == 3) & (frame[0, 0, 1] != 0.5), 0, found).astype(np.float32)
+
+    frames = np.zeros((9, 64, 96, 3), np.float32) + np.float32([0, 0.5, 0])
+    frames[:, 10:50, 10:50, 0], frames[0, 10:30, 60:80, 0], frames[:, 40:60, 60:80, 0] = 2 / 4, 1 / 4, 3 / 4
+    judge = Judge(SimpleNamespace(kind=Classes(), judged=labels), [Sample(frame) for frame in frames])
+    scores = judge(SimpleNamespace(judged=lambda frame: labels(frame) * (labels(frame) != lost)))
+    assert scores.comparison.agreement > 0.79
+    assert scores.worst == (share, "class 1")

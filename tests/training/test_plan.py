@@ -40,7 +40,7 @@ MATTE = replace(STYLE, kind=Matte(), scene_px=256)
         (STYLE, {"alpha": 0.9}, {"keeps_style": False, "fixed_alpha": 0.9}),
         (STYLE, {"preset": "paper"}, {"keeps_style": False, "fixed_alpha": 0.9, "margin_px": 0}),
         (replace(STYLE, flickers=False), {}, {"keeps_style": False, "keep": 0.96, "least_gain": 2}),
-        (MATTE, {}, {"keeps_style": False, "crop_size": (256, 384), "batch": 2}),
+        (MATTE, {}, {"keeps_style": False, "crop_size": (256, 384), "batch": 1}),
         (MATTE, {"crop_px": 64, "batch": 3}, {"crop_size": (64, 64), "batch": 3}),
     ],
 )

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steadyframe.kinds.comparison import Bound, Comparison
-from steadyframe.training.policy import Candidate, Policy, Position, Scores
+from steadyframe.training.policy import Candidate, Kept, Policy, Position, Scores
 from steadyframe.training.settings import Settings
 
 USUAL, FIXED = Policy(keep=0.8), Policy(keep=0.8, steers=False)
@@ -67,7 +67,13 @@ def test_more_is_asked_of_a_model_that_hardly_flickers_unless_the_user_wants_oth
 @pytest.mark.parametrize(
     ("policy", "scores", "objection"),
     [
-        (USUAL, [Scores(compared(1.06, detail=0.83))], None),
+        (USUAL, [Scores(compared(2, detail=0.83))], None),
+        (USUAL, [Scores(compared(1.06, agreement=0.92))], None),
+        (USUAL, [Scores(compared(1.06, agreement=0.9))], "it forgot, which is too much to give for being 1.06"),
+        (USUAL, [Scores(compared(1.5, agreement=0.86))], None),
+        (USUAL, [Scores(compared(1.5, agreement=0.84))], "too much to give"),
+        (USUAL, [Scores(compared(), worst=Kept(0.6, "cat"))], None),
+        (USUAL, [Scores(compared()), Scores(compared(), worst=Kept(0.5, "cat"))], "keeps only 50% of cat"),
         (USUAL, [Scores(compared(1.04))], "only 1.04 times as steady"),
         (USUAL, [Scores(compared(float("nan")))], "times as steady"),
         (USUAL, [Scores(compared(detail=0.81))], "it faded"),
@@ -113,6 +119,16 @@ def test_a_ruined_model_goes_back_at_a_third_of_the_rate(bad):
     position, went_back = after(judged(3), bad)
     assert went_back == [2]
     assert (position.rate, position.passed_at_step, position.best_gain) == (pytest.approx(0.03), 1, 3)
+
+
+def test_the_rate_rises_again_while_fidelity_is_spare_but_not_to_where_it_did_harm():
+    def rate_after(*later):
+        return after(judged(3), judged(agreement=0.7), *later, checks=40)[0].rate
+
+    assert rate_after(judged(3)) == pytest.approx(0.03 * 1.25)
+    assert rate_after(*[judged(3)] * 20) == pytest.approx(0.09 * 0.7)
+    assert rate_after(*[judged(3, agreement=0.83)] * 20) == pytest.approx(0.03)
+    assert after(None, *[judged(3)] * 5)[0].rate == pytest.approx(0.03)
 
 
 def test_fading_is_mended_by_a_lower_alpha_and_a_fixed_alpha_goes_back_only_from_nan():

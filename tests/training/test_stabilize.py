@@ -1,5 +1,4 @@
 import copy
-import itertools
 import re
 import shutil
 from types import SimpleNamespace
@@ -235,10 +234,22 @@ def test_running_out_of_memory_names_the_options(small_photos):
         stabilized(Greedy(), small_photos)
 
 
-def test_minutes_bound_the_run_and_progress_reaches_the_end(small_photos, monkeypatch):
-    reports, clock = [], SimpleNamespace(monotonic=itertools.count(step=7).__next__)  # a step takes 7 seconds
-    monkeypatch.setattr("steadyframe.training.loop.time", clock)
-    _, training = stabilized(Gain(), small_photos, steps=None, minutes=0.5, alpha=0.5, on_progress=reports.append)
-    assert (training.steps, training.seconds) == (5, 35)
+def test_minutes_bound_the_whole_wait_and_progress_reaches_the_end(small_photos, monkeypatch):
+    now, reports, plans = [0.0], [], []
+
+    class Slow(Aliasing):
+        def forward(self, x):
+            now[0] += 1.5 if torch.is_grad_enabled() else 0.25
+            return super().forward(x)
+
+    clock = SimpleNamespace(monotonic=lambda: now[0], perf_counter=lambda: now[0])
+    for module in ("loop", "probe", "stabilize", "time_limit"):
+        monkeypatch.setattr(f"steadyframe.training.{module}.time", clock)
+    options = {"steps": None, "learning_rate": None, "on_start": plans.append, "on_progress": reports.append}
+    with pytest.warns(sf.SteadyframeWarning, match="5 minutes are unlikely to gain anything. Give at least minutes=9"):
+        _, training = stabilized(Slow(), small_photos, minutes=5, alpha=0.5, **options)
+    assert training.seconds < 260  # setting up and the rate's trials took the rest
+    assert now[0] == pytest.approx(300, abs=10)
+    assert (plans[0].minutes, plans[0].steps) == (pytest.approx(5), pytest.approx(training.steps, rel=0.2))
     done = [report.done for report in reports if report.task == "Training"]
-    assert done == pytest.approx([7 / 30, 14 / 30, 21 / 30, 28 / 30, 1])
+    assert (done, done[-1]) == (sorted(done), 1)

@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 import torch
 
@@ -6,8 +8,10 @@ from steadyframe.training.data import Data
 from steadyframe.training.loop import TrainingRun
 from steadyframe.training.optimizer import RelativeMuon
 from steadyframe.training.settings import Settings
+from tests import maps
 from tests.footage import as_tensor, photo
 from tests.networks import Aliasing
+from tests.short_runs import QUICK
 
 CROPS = as_tensor([photo("coffee", 80, 80), photo("rocket", 80, 80)])
 
@@ -76,3 +80,16 @@ def test_a_bias_takes_adams_steps():
     for (bias.grad,) in gradients:
         adam.step()
     torch.testing.assert_close(stepped([start], gradients)[0], bias, rtol=0, atol=1e-6)
+
+
+def test_checks_see_the_running_average_of_a_map_and_training_goes_on_from_its_own_weights(small_photos):
+    run = TrainingRun(maps.Matte(), Data.find(small_photos), Settings(steps=1, **QUICK))
+    stepper, history = run.stepper, []
+    with contextlib.closing(stepper.batches(0)) as batches:
+        for step in (0, 20):  # the average spans 15% of the steps so far, so three
+            stepper(next(batches), step, 0.5, 0.01)
+            history.append(stepper.network.head.weight.detach().clone())
+    with stepper.averaged():
+        torch.testing.assert_close(stepper.network.head.weight, (2 * history[0] + history[1]) / 3)
+    assert torch.equal(stepper.network.head.weight, history[1])
+    assert not torch.allclose(*history)

@@ -1,9 +1,12 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from steadyframe.cli import options, terminal
+
+if TYPE_CHECKING:
+    from steadyframe.training.plan import Plan
 
 
 def demo(
@@ -16,5 +19,8 @@ def demo(
     with terminal.working(terminal.on(device)) as on_progress:
         from steadyframe.demo.demo import run_demo
 
-        result = run_demo(out, device=device, force=force, on_progress=on_progress)
+        def announce(plan: "Plan") -> None:
+            terminal.say(f"Training for {plan.steps} steps, which will take about {plan.minutes:.1f} minutes here.")
+
+        result = run_demo(out, device=device, force=force, on_start=announce, on_progress=on_progress)
     terminal.show(result, json)

@@ -26,7 +26,9 @@ def stabilize(
     model: options.ModelName,
     images: options.Images,
     out: Annotated[Path, Option("--out", "-o", help="The new weights, in the kind of file that the old ones came in.")],
-    minutes: Annotated[float | None, Option(help="Train for this long. By default 10.")] = None,
+    minutes: Annotated[
+        float | None, Option(help="The whole wait, with setting up and checking. By default 10.")
+    ] = None,
     steps: Annotated[
         int | None, Option(help="Train for this many steps instead. On a CPU, that repeats exactly.")
     ] = None,

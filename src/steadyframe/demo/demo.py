@@ -1,6 +1,7 @@
 """Watch a style network flicker, and then steady it both ways: by training, and with the filter."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,12 +28,14 @@ from steadyframe.render.deflicker import deflicker
 from steadyframe.report.page import write_report
 from steadyframe.report.preview import Preview, make_preview
 from steadyframe.storage import check_output, staged, write_file
+from steadyframe.training.plan import Plan
 from steadyframe.training.result import Training
 from steadyframe.training.stabilize import stabilize
 
 _SHORT_SIDE_PX = 192
 _CLIP_FRAMES = 24
 _GRAIN = 0.01
+_STEPS = 300
 _PANELS = ("As it was", "Trained", "Filtered")
 _WRITTEN = {"photos", "clip.mp4", "processed.mp4", "before.pth", "after.pth", "compare.mp4", "report.html"}
 
@@ -47,7 +50,13 @@ class Demo:
 
 
 def run_demo(
-    folder: Path, *, device: str | None, force: bool, on_progress: OnProgress, steps: int | None = None
+    folder: Path,
+    *,
+    device: str | None,
+    force: bool,
+    on_start: Callable[[Plan], None],
+    on_progress: OnProgress,
+    steps: int = _STEPS,
 ) -> Demo:
     """The clip judges the run, but no step trains on the photograph that it is made from."""
     check_output(folder, force=force, folder=True)
@@ -68,8 +77,8 @@ def run_demo(
             clip=draft / "clip.mp4",
             keep_style=False,  # which would need a download
             steps=steps,
-            minutes=None if steps else 1,
             device=device,
+            on_start=on_start,
             on_progress=on_progress,
             on_finish=trainings.append,
         )

@@ -51,6 +51,7 @@ class Classes(Kind):
     name: ClassVar[str] = "classes"
     rank: ClassVar[int] = 10
     description: ClassVar[str] = "classes"
+    finds_things: ClassVar[bool] = True
 
     channels: int = 1
     logits: bool = False
@@ -117,6 +118,10 @@ class Classes(Kind):
     def found(self, judged: Pixels) -> float:
         return float(np.mean(judged != self.background))
 
+    def things(self, judged: Pixels) -> dict[str, NDArray[np.bool_]]:
+        labels = np.flatnonzero(np.bincount(_indices(judged).ravel())).tolist()
+        return {self._name(label): judged == label for label in labels if label != self.background}
+
     def flicker_in_words(self, flicker: float) -> str:
         return f"{100 * flicker:.2g}% of labels flip from frame to frame."
 
@@ -142,6 +147,11 @@ class Classes(Kind):
         if output.shape[1] < self.channels:
             return (output.round() == output.new_tensor(range(self.channels))[:, None, None]).to(output.dtype)
         return output.softmax(1) if self.logits else output
+
+    @property
+    def usual_variance(self) -> float:
+        """A matte's, in each of two channels."""
+        return 0.2 / self.channels
 
     def to_planes(self, output: Pixels) -> list[Planes]:
         """A vote or a probability for each label that is in view."""

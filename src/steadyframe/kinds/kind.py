@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyframe.errors import SteadyframeError, option
 from steadyframe.image.flow import pull
@@ -57,6 +58,8 @@ class Kind(ABC):
     """For a video."""
     has_look: ClassVar[bool] = False
     """Whether it is looked at as a picture, whose texture may settle as long as it does not fade."""
+    finds_things: ClassVar[bool] = False
+    """Whether it marks things on a background, so that a frame can be empty."""
 
     @classmethod
     @abstractmethod
@@ -104,6 +107,10 @@ class Kind(ABC):
         """The share of the frame in which the model finds something."""
         return 1.0
 
+    def things(self, judged: Pixels) -> dict[str, NDArray[np.bool_]]:
+        """Where each sort of thing is found, by name."""
+        return {}
+
     def flicker(self, change: Change) -> float:
         """The figure that is reported."""
         return change.mean
@@ -133,6 +140,11 @@ class Kind(ABC):
 
     def unit_of(self, output: "Tensor") -> "Tensor | float":
         """What the flicker of a `trained` batch is measured in."""
+        return 1.0
+
+    @property
+    def usual_variance(self) -> float:
+        """Of a `trained` batch, in that unit. It puts other terms of the loss on the same scale for every kind."""
         return 1.0
 
     # Filtering

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyframe.image.pixels import Pixels, as_grey, extremes
 from steadyframe.kinds.comparison import DEFAULT_KEEP, Bound, Comparison, Sums, figure, ratio, total
@@ -42,6 +43,7 @@ class Matte(Kind):
     name: ClassVar[str] = "matte"
     rank: ClassVar[int] = 20
     description: ClassVar[str] = "a matte"
+    finds_things: ClassVar[bool] = True
 
     channels: int = 1
     """Two are the background and the subject. Three are a grey picture."""
@@ -91,6 +93,9 @@ class Matte(Kind):
     def found(self, judged: Pixels) -> float:
         return float(np.mean(judged > 0.3))
 
+    def things(self, judged: Pixels) -> dict[str, NDArray[np.bool_]]:
+        return {"the subject": judged > 0.5}
+
     def flicker_in_words(self, flicker: float) -> str:
         return f"The matte changes by {flicker**0.5:.1%} of full opacity from frame to frame."
 
@@ -120,6 +125,10 @@ class Matte(Kind):
         """A squared error alone is lowest for grey wherever the original is in two minds, so softness costs too."""
         new, old = ((matte * (1 - matte)).mean() for matte in (output, target))
         return (output - target).square() + (new - _FREE_SOFTNESS * old).relu()
+
+    @property
+    def usual_variance(self) -> float:
+        return 0.1
 
     def to_planes(self, output: Pixels) -> list[Planes]:
         return [opacity_as_votes(self.judged(output))]

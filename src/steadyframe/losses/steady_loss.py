@@ -1,5 +1,6 @@
 """The loss that `stabilize` uses by default, for any training loop."""
 
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
@@ -15,6 +16,7 @@ from steadyframe.image.warp import rest_positions, warp
 from steadyframe.kinds.detect import check_kind, detect_kind
 from steadyframe.kinds.evidence import LINEAR, Evidence
 from steadyframe.kinds.kind import Kind
+from steadyframe.losses.features import DeepFeatures
 from steadyframe.losses.look import Look, look_loss
 from steadyframe.losses.next_frame import NextFrame
 from steadyframe.losses.regularizers import REGULARIZERS, TwinViews
@@ -22,6 +24,7 @@ from steadyframe.losses.single_frame_loss import ImageFunction, LossTerms, add_n
 from steadyframe.losses.style import StyleLoss
 
 _OVERSHOOT_WEIGHT = 0.1
+_FEATURE_WEIGHT = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,13 +39,25 @@ class Recipe:
     first_alpha: float = 0.93
     tolerated_damage: float = 0.25
     """The share of the loss that `find_rate` lets a few steps cost. A pattern has to move to settle; a map does not."""
+    rate_headroom: float = 1.0
+    """How many times the rate that was found `stabilize` may rise to. A few steps tell little of a map."""
+    averaged_share: float = 0.0
+    """The share of its steps so far over which `stabilize` averages the weights that it checks and returns."""
 
     @property
     def keeps_style(self) -> bool:
         return bool(self.look and self.look.style)
 
 
-MAP = Recipe(look=None, next_frame=None, shift_px=6, first_alpha=0.5, tolerated_damage=0.08)
+MAP = Recipe(
+    look=None,
+    next_frame=None,
+    shift_px=6,
+    first_alpha=0.7,
+    averaged_share=0.15,
+    tolerated_damage=0.05,
+    rate_headroom=3,
+)
 PLAIN = Recipe()
 FAITHFUL = Recipe(look=Look(style=0.25))
 BALANCED = Recipe(
@@ -106,14 +121,16 @@ class SteadyLoss:
         generator = generator or torch.default_generator
         share = self.margin_px / (scene.shape[2] if x is None else x.shape[2])
         x = degrade(without_margin(scene, share)) if degrade else without_margin(scene, share)
-        with torch.no_grad():
+        old_features, new_features = DeepFeatures(x), DeepFeatures(x)
+        with torch.no_grad(), old_features:
             original = self.original(x).float()
         kind = self._fitted_kind(x, original)
         recipe = self.recipe or (PLAIN if kind.has_look else MAP)
 
         positions, away_from_seams = self._motion(x, recipe, generator)
         twin = self._twin(scene, share, positions, degrade, recipe, generator)
-        raw = model(torch.cat([x, twin.to(x.dtype)])).float()
+        with new_features if y is None and not recipe.look else nullcontext():
+            raw = model(torch.cat([x, twin.to(x.dtype)])).float()
         scaled, original = kind.trained(raw), kind.trained(original)
         output, twin_output = scaled.chunk(2)
         target = original if y is None else kind.trained(without_margin(y, share))
@@ -134,6 +151,7 @@ class SteadyLoss:
             lost = lost + look_loss(output[:, :3], original[:, :3], recipe.look, self.style_loss)
         else:
             lost = (lost + masked_mean(kind.loss_to(twin_output, views.move(target)), valid)) / 2
+            lost = lost + _FEATURE_WEIGHT * kind.usual_variance * new_features.distance_to(old_features)
         if recipe.look and not kind.linear:  # clipped values get no other gradient
             lost = lost + _OVERSHOOT_WEIGHT * F.mse_loss(raw, scaled.detach())
         alpha = recipe.first_alpha if self.alpha is None else self.alpha

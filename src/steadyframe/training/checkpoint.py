@@ -1,7 +1,7 @@
 """The state of an unfinished run on disk, and the identity that says which job a checkpoint or a sweep belongs to.
 
 Format 3 is a dict saved by torch and loadable with `weights_only=True`: `format` and `version`; `identity`, as
-`identity_of` gives it; and `state`, with `network`, `optimizer` and `position`.
+`identity_of` gives it; and `state`, with `network`, `average`, `optimizer` and `position`.
 """
 
 import hashlib

@@ -14,7 +14,7 @@ from steadyframe.errors import SteadyframeError, memory_advice, option, warn
 from steadyframe.kinds.comparison import Comparison
 from steadyframe.losses.single_frame_loss import ImageFunction
 from steadyframe.metrics.measure import measurement_of
-from steadyframe.metrics.survey import DEFAULT_FRAMES, Survey, survey
+from steadyframe.metrics.survey import Survey, survey
 from steadyframe.models.devices import choose_device
 from steadyframe.models.runner import CachingRunner, Runner
 from steadyframe.progress import OnProgress, Progress, ignore
@@ -26,7 +26,7 @@ from steadyframe.training.plan import Plan, make_plan
 from steadyframe.training.policy import Candidate, Judgement, Position
 from steadyframe.training.probe import probe
 from steadyframe.training.result import CurvePoint, Training, verdict_on
-from steadyframe.training.settings import DEFAULT_MINUTES, Settings
+from steadyframe.training.settings import Settings
 from steadyframe.training.step import Stepper, Weights, find_rate
 
 _MOST_CHECKS = 40
@@ -34,10 +34,15 @@ _FEWEST_STEPS_BETWEEN_CHECKS = 20
 _TRAINING_WORK_PER_CHECK = 6
 _SAVE_EVERY_SHARE, _SAVE_EVERY_S = 0.05, 30.0
 _TIMED_STEPS = 2
+_RATE_TRIALS_SHARE = 0.1  # of a short run's steps, for each rate that is tried
+_CLOSING_CHECKS, _SURVEYS_OF_THE_CLIP, _SURVEYS_FOR_A_REPORT = 3, 2, 4
 
 
 class TrainingRun:
-    """Making one probes the model and the images, makes the plan, and refuses whatever would fail later."""
+    """Making one probes the model and the images, makes the plan, and refuses whatever would fail later.
+
+    The wait that `minutes` bounds counts from `began`, on the monotonic clock.
+    """
 
     def __init__(
         self,
@@ -49,12 +54,15 @@ class TrainingRun:
         device: str | torch.device | None = None,
         checkpoint: Path | None = None,
         on_progress: OnProgress = ignore,
+        for_report: bool = False,
+        began: float | None = None,
     ) -> None:
+        self._began, self._for_report = time.monotonic() if began is None else began, for_report
         self._checkpoint = checkpoint and Checkpoint(checkpoint, model, data, degrade, settings)
         self.data, self.settings = data, settings.as_in(self._checkpoint.identity) if self._checkpoint else settings
         self.devices = Devices(choose_device(device), settings.devices)
         with self._contained():
-            self.probed = probe(model, data, degrade, settings.kind, self.devices.device, on_progress)
+            self.probed = probe(model, data, degrade, self.settings, self.devices.device, on_progress)
             self.plan, self.policy = make_plan(self.probed.traits, self.settings)
             self.stepper = Stepper(self.probed, self.plan, self.settings, self.devices)
             self._original_weights = self.stepper.weights()
@@ -67,34 +75,37 @@ class TrainingRun:
         return [self.probed.original, replace(self.probed.original, model=self.probed.student)]
 
     def timed_plan(self) -> Plan:
-        """Times a few steps and a check, and undoes them."""
+        """Times a few steps, and undoes them."""
         with self._contained(), contextlib.closing(self.stepper.batches(0)) as batches:
             weights, optimizer = self.stepper.weights(), self.stepper.optimizer
+            average = [mean.clone() for mean in self.stepper.average]
             self.stepper.forget_momentum()
             times = []
             for step in range(1 + _TIMED_STEPS):
                 self.stepper(next(batches), step, 0.5, 0).total.item()
                 times.append(time.perf_counter())
-            self.judge()
-            step_s, check_s = (times[-1] - times[0]) / _TIMED_STEPS, time.perf_counter() - times[-1]
+            step_s = (times[-1] - times[0]) / _TIMED_STEPS
             self.stepper.go_back_to(weights)
-            self.stepper.optimizer = optimizer
+            self.stepper.optimizer, self.stepper.average = optimizer, average
 
         def seconds_for(steps: int) -> float:
-            return steps * step_s + min(_MOST_CHECKS, math.ceil(steps / self._steps_between_checks)) * check_s
+            checks = min(_MOST_CHECKS, math.ceil(steps / self._steps_between_checks))
+            return steps * step_s + checks * self.probed.check_s
 
-        allowed_s = 60 * (self.settings.minutes or DEFAULT_MINUTES)
-        steps = self.settings.steps or max(1, round(allowed_s**2 / step_s / seconds_for(math.ceil(allowed_s / step_s))))
-        clips = [clip.info for clip in self.data.clip.clips] if self.data.clip else []
-        clip_pixels = 2 * sum(min(info.frames, DEFAULT_FRAMES) * info.width * info.height for info in clips)
-        on_clip_s = check_s * clip_pixels / self._pixels_in_a_check
-        total_s = (seconds_for(steps) if self.settings.steps else allowed_s) + on_clip_s
+        steps, training_s = self.settings.steps, self._training_s
+        if steps:
+            training_s = seconds_for(steps)
+        else:
+            steps = max(1, round(training_s**2 / step_s / seconds_for(math.ceil(training_s / step_s))))
+        total_s = time.monotonic() - self._began + training_s + self._closing_s
         return replace(self.plan, seconds_per_step=step_s, steps=steps, minutes=total_s / 60)
 
     def train(self, on_progress: OnProgress) -> None:
         if self.plan.tensors_trained < self.plan.tensors / 2:
             reached = f"{self.plan.tensors_trained} of the model's {self.plan.tensors}"
             warn(f"Only {reached} tensors get gradients. The rest stay as they are.")
+        if not (self.settings.steps or self.position.allowed_s):
+            self.position.allowed_s = self.devices.agreed(self._training_s)
         started = time.monotonic() - self.position.seconds
         saved_share, saved_s = self._done, self.position.seconds
         with self._contained(), contextlib.closing(self.stepper.batches(self.position.step)) as batches:
@@ -119,15 +130,17 @@ class TrainingRun:
                     self._save()
                     saved_share, saved_s = done, at.seconds
                 on_progress(Progress("Training", min(done, 1), _note(self.position)))
+            self.stepper.go_back_to(self._averaged_weights())
 
     def judge(self) -> Judgement | None:
-        """The student as it is now. None if its output is not finite."""
+        """The student's averaged weights. None if its output is not finite."""
         try:
-            return self.policy.judgement([judge(self.runners[1]) for judge in self.probed.judges])
+            with self.stepper.averaged():
+                return self.policy.judgement([judge(self.runners[1]) for judge in self.probed.judges])
         except SteadyframeError:
             return None
 
-    def conclude(self, on_progress: OnProgress, *, for_report: bool) -> Training:
+    def conclude(self, on_progress: OnProgress) -> Training:
         """Leave the student holding the weights that the policy chooses, and describe them."""
         position, clip, last = self.position, self.data.clip, self.stepper.weights()
         original, student = CachingRunner.of(self.runners[0]), self.runners[1]
@@ -148,7 +161,7 @@ class TrainingRun:
             self._load(choice.candidate, last)
             if clip and not choice.candidate:
                 surveyed = survey([original, original], clip, on_progress)
-            measured = measurement_of(surveyed, on_progress, equivariance=for_report) if surveyed else None
+            measured = measurement_of(surveyed, on_progress, equivariance=self._for_report) if surveyed else None
 
         judge = self.probed.judges[0]
         comparison, error_before = choice.comparison or judge.unchanged(), original.kind.flicker(judge.change_before)
@@ -181,7 +194,19 @@ class TrainingRun:
 
     @property
     def _done(self) -> float:
-        return 1 if self.position.gave_up else self.settings.share_done(self.position.step, self.position.seconds)
+        at, steps = self.position, self.settings.steps
+        return 1 if at.gave_up else at.step / steps if steps else at.seconds / self._training_s
+
+    @property
+    def _training_s(self) -> float:
+        """What `minutes` leaves, after setting up and before concluding. It is fixed once training starts."""
+        left_s = self.settings.allowed_s - (time.monotonic() - self._began) - self._closing_s
+        return self.position.allowed_s or max(left_s, 1e-3)
+
+    @property
+    def _closing_s(self) -> float:
+        surveys = _SURVEYS_OF_THE_CLIP * bool(self.data.clip) + _SURVEYS_FOR_A_REPORT * self._for_report
+        return _CLOSING_CHECKS * self.probed.check_s + surveys * self.probed.survey_s
 
     @property
     def _check_is_due(self) -> bool:
@@ -200,12 +225,17 @@ class TrainingRun:
     def _first_position(self) -> Position:
         plan, saved = self.plan, self._checkpoint.state if self._checkpoint else None
         rate = (saved and saved["position"].get("rate")) or plan.learning_rate
-        rate = rate or find_rate(self.stepper, plan.recipe, self.settings.steps)
+        most_steps = self.settings.steps or self.devices.agreed(math.ceil(_RATE_TRIALS_SHARE * self.probed.most_steps))
+        rate = rate or find_rate(self.stepper, plan.recipe, most_steps)
         if not saved:
-            return Position(plan.recipe.first_alpha if plan.fixed_alpha is None else plan.fixed_alpha, rate)
-        self.stepper.network.load_state_dict(saved["network"])
+            alpha = plan.recipe.first_alpha if plan.fixed_alpha is None else plan.fixed_alpha
+            return Position(alpha, rate, most_rate=rate * (1 if plan.learning_rate else plan.recipe.rate_headroom))
+        self.stepper.go_back_to(saved["network"])
+        for mean, stored in zip(self.stepper.average, saved.get("average", ()), strict=False):  # older ones have none
+            mean.copy_(stored)
         self.stepper.optimizer.load_state_dict(saved["optimizer"])
-        return Position(**{"rate": rate, **saved["position"]})
+        # Before version 3 of the checkpoint, `minutes` was all for training.
+        return Position(**{"rate": rate, "allowed_s": self.settings.allowed_s, **saved["position"]})
 
     def _act_on(self, now: Judgement | None) -> None:
         at = self.position
@@ -214,14 +244,18 @@ class TrainingRun:
         at.losses = []
         self.position, goes_back = self.policy.after_check(at, now, self._done)
         if self.position.objection is None:
-            self.position.passed = self.stepper.weights()
+            self.position.passed = self._averaged_weights()
         if goes_back:
             self.stepper.go_back_to(self.position.passed or self._original_weights)
+
+    def _averaged_weights(self) -> Weights:
+        with self.stepper.averaged():
+            return self.stepper.weights()
 
     def _save(self) -> None:
         if self._checkpoint and self.devices.rank == 0:
             state = {"network": self.stepper.network.state_dict(), "optimizer": self.stepper.optimizer.state_dict()}
-            self._checkpoint.write({**state, "position": vars(self.position)})
+            self._checkpoint.write({**state, "average": self.stepper.average, "position": vars(self.position)})
 
     def _load(self, candidate: Candidate | None, last: Weights) -> None:
         original = self._original_weights

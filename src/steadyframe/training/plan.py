@@ -11,7 +11,7 @@ from steadyframe.training.settings import Settings
 
 _TEXTURE_CROP_PX, _TEXTURE_BATCH = 96, 4
 _SIZES_OF_VIDEO = (112, 720)
-_SCENE_SHAPE, _SCENE_BATCH = 1.5, 2
+_SCENE_SHAPE, _SCENE_BATCH = 1.5, 1
 _MARGIN_PX = 8
 
 
@@ -87,22 +87,25 @@ class Plan:
             f"Training: {', '.join(filter(None, how))}.",
         ]
         if self.minutes is not None:
-            lines.append(f"Time: about {self.steps} steps in {self.minutes:.1f} minutes, with the checks.")
+            lines.append(f"Time: about {self.steps} steps in {self.minutes:.1f} minutes in all.")
         if self.resumed_at_step:
             lines.append(f"Resuming from step {self.resumed_at_step}.")
         return "\n".join(lines)
+
+
+def step_shape(scene_px: int | None, settings: Settings) -> tuple[tuple[int, int], int]:
+    """The height and width of a step's crops, and how many it takes."""
+    crop, batch = (_TEXTURE_CROP_PX, _TEXTURE_CROP_PX), _TEXTURE_BATCH
+    if scene_px is not None:
+        crop, batch = (scene_px, 16 * round(scene_px * _SCENE_SHAPE / 16)), _SCENE_BATCH
+    return (settings.crop_px, settings.crop_px) if settings.crop_px else crop, settings.batch or batch
 
 
 def make_plan(found: Traits, settings: Settings) -> tuple[Plan, Policy]:
     kind, geometry, is_paper = found.kind, found.geometry, settings.preset == "paper"
     require(kind.has_look or not settings.keep_style, "keep_style", True, f"left out for {kind.description}")
 
-    if found.scene_px is None:
-        crop, batch, short_side = (_TEXTURE_CROP_PX,) * 2, _TEXTURE_BATCH, _SIZES_OF_VIDEO
-    else:
-        side = found.scene_px
-        crop, batch, short_side = (side, 16 * round(side * _SCENE_SHAPE / 16)), _SCENE_BATCH, (side, side + side // 4)
-
+    side, (crop, batch) = found.scene_px, step_shape(found.scene_px, settings)
     may_be_restyled = found.flickers and not (kind.linear or found.colorizes or found.has_targets)
     holds_style = may_be_restyled and settings.keep_style is None and not is_paper and settings.alpha is None
     recipe = MAP if not kind.has_look else FAITHFUL if settings.keep_style else BALANCED if holds_style else PLAIN
@@ -127,10 +130,10 @@ def make_plan(found: Traits, settings: Settings) -> tuple[Plan, Policy]:
         flickers=found.flickers,
         training_images=found.training_images,
         held_out_images=found.held_out_images,
-        crop_size=(settings.crop_px,) * 2 if settings.crop_px else crop,
+        crop_size=crop,
         margin_px=0 if is_paper else _MARGIN_PX,
-        short_side_px=short_side,
-        batch=settings.batch or batch,
+        short_side_px=_SIZES_OF_VIDEO if side is None else (side, side + side // 4),
+        batch=batch,
         recipe=recipe,
         keeps_style=recipe.keeps_style,
         fixed_alpha=settings.fixed_alpha,

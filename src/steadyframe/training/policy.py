@@ -13,6 +13,9 @@ from steadyframe.training.settings import Settings
 _LEAST_GAIN = 1.05
 _LEAST_MARGIN = 0.02  # inside each limit, since a model keeps less on other clips than on the images held out
 _MOST_DEMANDED = 0.95  # of the model's work: any training at all costs some of it
+_FREE_SHARE, _FULL_GAIN = 0.4, 2.0
+"""Of the fidelity that may be spent, any gain buys this share, and one of so many times buys it all."""
+_WORST_TIMES = 2.5  # how many times as much one image or class may lose as the mean
 _KEPT_WHEN_STEADY, _LEAST_GAIN_WHEN_STEADY, _MOST_DRIFT_WHEN_STEADY = 0.96, 2.0, 0.2
 
 # Steering alpha, by proportional control of its log odds.
@@ -24,11 +27,19 @@ _LEAST_ALPHA, _MOST_ALPHA = 0.25, 0.997
 _MOST_FADED_PAST_LIMIT, _MOST_CHANGED_PAST_LIMIT = 0.3, 0.07
 _RUINED_GAIN = 0.7
 _RATE_DIVISOR, _MOST_BACK_OFFS = 3.0, 6
+_RATE_RISE, _RECOVERED_SHARE = 1.25, 0.7  # at each check with fidelity to spare, up to this share of what was too high
 _GRACE_SHARE = 0.25  # of a run, before it can be given up
 
 # Choosing at the end.
 _BLENDS = (0.85, 0.7, 0.55, 0.4)
 _TRIES_ON_THE_CLIP = 3
+
+
+class Kept(NamedTuple):
+    """How much of one thing a model has kept in one image."""
+
+    share: float
+    what: str
 
 
 class Scores(NamedTuple):
@@ -41,6 +52,7 @@ class Scores(NamedTuple):
     """The original and then the model, each beside the true targets."""
     error_reduction: float = 1.0
     """The original's warping error over the model's."""
+    worst: Kept | None = None
 
 
 class Judgement(NamedTuple):
@@ -89,6 +101,10 @@ class Position:
     """To the weights at the last check."""
     back_offs: int = 0
     backed_off_at_share: float = 0.0
+    most_rate: float = 0.0
+    """How far the rate may rise while there is fidelity to spare."""
+    allowed_s: float | None = None
+    """What is left of `minutes` for training."""
     gave_up: bool = False
 
 
@@ -137,6 +153,8 @@ class Policy:
             return now.tightest.finding
         if self.steers and not now.gain >= self.least_gain:
             return f"it is only {now.gain:.2f} times as steady, which is too little to show in a clip"
+        if self.steers and not self.has_targets and now.tightest.spare < self._unearned(now.gain):
+            return f"{now.tightest.finding}, which is too much to give for being {now.gain:.2f} times as steady"
         return None
 
     def objection_on_clip(self, comparison: Comparison | None) -> str | None:
@@ -156,7 +174,10 @@ class Policy:
         if now and not goes_back:
             position.best_gain = max(position.best_gain, now.gain)
             position.alpha = self._next_alpha(position.alpha, now) if self.steers else position.alpha
+            if self.steers and done < 1 and self._spare(now) > 0 and position.rate < position.most_rate:
+                position.rate = min(position.rate * _RATE_RISE, position.most_rate)
         else:
+            position.most_rate = position.rate * _RECOVERED_SHARE if now else 0  # NaN leaves no margin to go by
             position.rate /= _RATE_DIVISOR
             position.back_offs, position.backed_off_at_share = position.back_offs + 1, done
         if self.steers and done < 1:
@@ -204,6 +225,9 @@ class Policy:
         if scores.to_targets:
             return [self._nearness_to_targets(*scores.to_targets)]
         bounds = self._fidelity(scores.comparison)
+        if scores.worst:
+            finding = f"in one image it keeps only {max(scores.worst.share, 0):.0%} of {scores.worst.what}"
+            bounds.append(Bound(finding, 1 - (1 - scores.worst.share) / _WORST_TIMES - self.keep))
         if self.most_drift:  # a model can keep its contrast and still lose its tones
             finding = f"its pictures have moved by {scores.drift:.0%} of their contrast"
             bounds.append(Bound(finding, self.most_drift - scores.drift))
@@ -221,10 +245,18 @@ class Policy:
     def _holds(self, bound: Bound, margin: float) -> bool:
         return bound.spare >= min(margin, _MOST_DEMANDED - self.keep)
 
+    def _unearned(self, gain: float) -> float:
+        """The part of the allowed loss of fidelity that this gain does not pay for."""
+        earned = min(1, _FREE_SHARE + (1 - _FREE_SHARE) * math.log(gain, _FULL_GAIN))
+        return (1 - earned) * (1 - self.keep) if earned < 1 else -math.inf
+
+    def _spare(self, now: Judgement) -> float:
+        """Beyond the margin that steering aims at."""
+        return now.tightest.spare - min(_AIMED_MARGIN, (1 - self.keep) / 2)
+
     def _next_alpha(self, alpha: float, now: Judgement) -> float:
         """Higher while there is fidelity to spare, and lower when it runs short."""
-        spare = now.tightest.spare - min(_AIMED_MARGIN, (1 - self.keep) / 2)
-        odds = alpha / (1 - alpha) * math.exp(max(-_LARGEST_MOVE, min(_CONTROL_GAIN * spare, _LARGEST_MOVE)))
+        odds = alpha / (1 - alpha) * math.exp(max(-_LARGEST_MOVE, min(_CONTROL_GAIN * self._spare(now), _LARGEST_MOVE)))
         return max(_LEAST_ALPHA, min(odds / (1 + odds), _MOST_ALPHA))
 
     def _is_going_nowhere(self, position: Position, done: float) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -28,6 +29,8 @@ from steadyframe.training.batches import cut_pair, not_finite
 from steadyframe.training.data import Data, Example, Sample, Split, spread_usable
 from steadyframe.training.judge import Judge
 from steadyframe.training.plan import Traits
+from steadyframe.training.settings import Settings
+from steadyframe.training.time_limit import steps_in_time
 
 _MOST_SURVEYED_CLIPS = 4
 _JUDGED_OF_THE_CLIP = 6
@@ -53,13 +56,18 @@ class Probed:
     """On the held-out images and on frames of the clip, where the model finds something in them."""
     skip: Callable[[str], None]
     """Warns that an image is passed over, once for each reason."""
+    most_steps: int
+    """Those asked for, or about as many as there is time for."""
+    check_s: float
+    survey_s: float
+    """How long it took to run the judges once, and to measure the original."""
 
 
 def probe(
     model: nn.Module,
     data: Data,
     degrade: ImageFunction | None,
-    kind: str | None,
+    settings: Settings,
     device: torch.device,
     on_progress: OnProgress,
 ) -> Probed:
@@ -67,7 +75,7 @@ def probe(
     has_targets = bool(degrade or data.targets)
     trained_on = data.material._replace(clips=spread(data.material.clips, _MOST_SURVEYED_CLIPS))
     shown = data.clip or (_as_inputs(data.examples, degrade) if has_targets else trained_on)
-    (original,) = runners_for([model], shown, kind, device)
+    (original,) = runners_for([model], shown, settings.kind, device)
     skip = functools.cache(lambda reason: warn(f"Skipped: {reason}"))
     is_usable = functools.cache(partial(_is_usable, original, degrade, skip))
 
@@ -76,6 +84,11 @@ def probe(
     small = [as_rgb(shrunk(frame, STILL_PIXELS // 4)) for frame in shown.sample(PROBED_FRAMES)]
     images = to_batch([next((frame for frame in small if _is_finite_on(original, frame)), small[0])]).to(device)
     tensors_trained, tensors = _enter_training_mode(student, images)
+    # Texture is local, and looks alike at any scale. A model that recognizes things needs the whole scene.
+    is_texture = original.kind.has_look and not student.geometry.fixed_output
+    most_steps = settings.steps or steps_in_time(student, is_texture, settings)
+
+    began = time.monotonic()
     try:
         frames = DEFAULT_FRAMES // (1 if data.clip else len(shown.clips) or 1)
         before = survey([original], shown, on_progress, frames=frames)
@@ -83,6 +96,7 @@ def probe(
         if data.clip or not (usable := spread_usable(data.examples, PROBED_FRAMES, is_usable)):
             raise
         before = survey([original], _as_inputs(usable, degrade), on_progress)
+    survey_s = time.monotonic() - began
 
     if not original.kind.has_look and not degrade:
         on_progress(Progress("Finding images with something in them", 0))
@@ -92,10 +106,10 @@ def probe(
     of_clip = (
         [Sample(_judged_size(one, original)) for one in data.clip.sample(_JUDGED_OF_THE_CLIP)] if data.clip else []
     )
+    began = time.monotonic()
     judges = _with_something_to_judge([Judge(original, samples) for samples in (held_out, of_clip) if samples])
+    check_s = time.monotonic() - began
 
-    # Texture is local, and looks alike at any scale. A model that recognizes things needs the whole scene.
-    is_texture = original.kind.has_look and not student.geometry.fixed_output
     traits = Traits(
         kind=original.kind,
         geometry=student.geometry,
@@ -111,7 +125,8 @@ def probe(
         device=str(device),
         bfloat16_is_safe=_bfloat16_is_safe(original.model, images, original.kind, judges[0].change_before.mean),
     )
-    return Probed(traits, original, student, degrade and _checked(degrade, original.model), split, judges, skip)
+    degrade = degrade and _checked(degrade, original.model)
+    return Probed(traits, original, student, degrade, split, judges, skip, most_steps, check_s, survey_s)
 
 
 def _is_usable(original: Runner, degrade: ImageFunction | None, skip: Callable[[str], None], example: Example) -> bool:
@@ -130,6 +145,8 @@ def _is_finite_on(runner: Runner, frame: Pixels) -> bool:
 
 
 def _found_in(runner: Runner, example: Example) -> float | None:
+    if not runner.kind.finds_things:
+        return 1.0
     try:
         return runner.kind.found(runner.judged(shrunk(example.photo.read(), STILL_PIXELS)))
     except SteadyframeError:  # warned of when it is drawn

@@ -86,8 +86,10 @@ class Settings:
     def detail_to_keep(self) -> float:
         return self.keep_detail or DEFAULT_KEEP
 
-    def share_done(self, step: int, seconds: float) -> float:
-        return step / self.steps if self.steps else seconds / (60 * (self.minutes or DEFAULT_MINUTES))
+    @property
+    def allowed_s(self) -> float:
+        """The whole wait, for a run that is not by steps."""
+        return 60 * (self.minutes or DEFAULT_MINUTES)
 
     def as_in(self, identity: Identity) -> "Settings":
         return replace(self, **{name: identity[name] for name in _LEFT_TO_THE_PLAN})

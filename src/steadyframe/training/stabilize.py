@@ -1,5 +1,6 @@
 """Train the flicker out of a model, from stills."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
@@ -70,7 +71,7 @@ def stabilize(  # type: ignore[misc]
     on_progress: OnProgress = ignore,
     on_finish: Callable[[Training], None] | None = None,
 ) -> nn.Module | Plan:
-    """Return a steadier copy of `model`, trained on images or videos for `steps` or `minutes` (10 by default).
+    """Return a steadier copy of `model`, trained on images or videos for `steps`, or within `minutes` (10 by default).
 
     `images` are inputs, as paths or in memory, and the model's own output is the target, unless `targets` names a
     folder of partners. With `degrade`, they are targets, and that function makes inputs from a (B, 3, H, W) batch.
@@ -86,6 +87,7 @@ def stabilize(  # type: ignore[misc]
     file, which is left for you to delete. `report` names an HTML file, and `force` lets both replace older ones.
     `on_start` gets the plan, and `on_finish` the before and after. `dry_run` returns the plan, and trains nothing.
     """
+    began = time.monotonic()
     settings = Settings(
         kind=kind,
         preset=preset,
@@ -114,7 +116,15 @@ def stabilize(  # type: ignore[misc]
     resumed_from = Path(checkpoint) if checkpoint else Path(f"{out}.checkpoint") if out else None
     data = Data.find(images, targets, clip)
     run = TrainingRun(
-        model, data, settings, degrade=degrade, device=device, checkpoint=resumed_from, on_progress=on_progress
+        model,
+        data,
+        settings,
+        degrade=degrade,
+        device=device,
+        checkpoint=resumed_from,
+        on_progress=on_progress,
+        for_report=report is not None,
+        began=began,
     )
     if dry_run:
         return run.timed_plan()
@@ -122,7 +132,7 @@ def stabilize(  # type: ignore[misc]
         on_start(run.timed_plan())
 
     run.train(on_progress)
-    training = run.conclude(on_progress, for_report=report is not None)
+    training = run.conclude(on_progress)
     with torch.inference_mode(False):  # or the copy could never be trained again
         steady = copy_of(model)
         if not training.kept_original:

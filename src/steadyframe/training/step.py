@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +22,7 @@ from steadyframe.training.optimizer import RelativeMuon
 from steadyframe.training.plan import Plan
 from steadyframe.training.probe import Probed
 from steadyframe.training.settings import Settings
+from steadyframe.training.time_limit import forward_and_backward
 
 Weights = dict[str, Tensor]
 
@@ -63,7 +64,7 @@ class Stepper:
         self._loss = self._chosen_loss(plan, settings)
         if settings.steps is None and settings.devices == 1:  # a run by steps should repeat, and devices must agree
             images = torch.rand(2 * plan.batch, 3, *plan.crop_size, device=devices.device)
-            use_fastest_layout(probed.student, lambda: _forward_and_backward(self._student, images))
+            use_fastest_layout(probed.student, lambda: forward_and_backward(self._student, images))
         height, width = (side + 2 * plan.margin_px for side in plan.crop_size)
         self.batches = BatchStream(
             split=probed.split,
@@ -75,6 +76,9 @@ class Stepper:
             skip=probed.skip,
         )
         self._joined = devices.joined(self._student)
+        self._averaged_share = plan.recipe.averaged_share
+        self.average = [weight.detach().clone() for weight in self.network.parameters()]
+        """A running average of the weights. One step's noise can flip a map's answers, and would mislead a check."""
         self.forget_momentum()
 
     def __call__(self, batch: Batch, step: int, alpha: float, rate: float) -> LossTerms:
@@ -88,13 +92,24 @@ class Stepper:
             gradient.div_(norm)
         self.optimizer.param_groups[0]["lr"] = rate
         self.optimizer.step()
+        self._move_average(1 / max(1, self._averaged_share * step))
         return terms
+
+    @contextlib.contextmanager
+    def averaged(self) -> Iterator[None]:
+        """The network holds the average for the block."""
+        self._swap_with_average()
+        try:
+            yield
+        finally:
+            self._swap_with_average()
 
     def loss(self, model: ImageFunction, batch: Batch, alpha: float, generator: torch.Generator) -> LossTerms:
         degrade, scaled = self._degrade, self._kind.trained
         x, y = (None, batch.images) if degrade else (batch.images, batch.targets)
         if isinstance(self._loss, SteadyLoss):
-            original = self._original if degrade else lambda _: batch.original  # a degradation may be random
+            # A degradation may be random, and a map's loss looks inside the original.
+            original = self._original if degrade or not self._kind.has_look else lambda _: batch.original
             loss = replace(self._loss, original=original, alpha=alpha)
             return loss(model, x, y, degrade=degrade, generator=generator)
         paper, y = replace(self._loss, alpha=alpha), batch.original if y is None else y
@@ -120,10 +135,23 @@ class Stepper:
 
     def go_back_to(self, weights: Weights) -> None:
         self.network.load_state_dict(weights)
+        self._move_average(1)
         self.forget_momentum()
 
     def forget_momentum(self) -> None:
         self.optimizer = RelativeMuon(weight for weight in self._student.parameters() if weight.requires_grad)
+
+    @torch.no_grad()
+    def _move_average(self, share: float) -> None:
+        for mean, weight in zip(self.average, self.network.parameters(), strict=True):
+            mean.copy_(mean.lerp(weight, share) if share < 1 and weight.is_floating_point() else weight)
+
+    @torch.no_grad()
+    def _swap_with_average(self) -> None:
+        for mean, weight in zip(self.average, self.network.parameters(), strict=True):
+            held = weight.clone()
+            weight.copy_(mean)
+            mean.copy_(held)
 
     def _chosen_loss(self, plan: Plan, settings: Settings) -> SteadyLoss | SingleFrameLoss:
         if settings.preset == "paper":
@@ -146,13 +174,13 @@ class Stepper:
         return torch.Generator().manual_seed(seed)
 
 
-def find_rate(take_step: Stepper, recipe: Recipe, most_steps: int | None) -> float:
+def find_rate(take_step: Stepper, recipe: Recipe, most_steps: int) -> float:
     """The rate at which a few steps cost the model a set share of the loss in fidelity. Those steps are undone.
 
     Networks differ a hundredfold in how large a step they can take. The whole loss is no guide: it is lowest for a
     model that has stopped flickering by giving up its work.
     """
-    alpha, steps = recipe.first_alpha, min(_STEPS_AT_A_RATE, most_steps or _STEPS_AT_A_RATE)
+    alpha, steps = recipe.first_alpha, min(_STEPS_AT_A_RATE, most_steps)
     with contextlib.closing(take_step.batches(0)) as stream:
         judged, trained = (list(itertools.islice(stream, count)) for count in (min(_JUDGED_BATCHES, steps), steps))
     start, (total, lost) = take_step.weights(), take_step.losses_on(judged, alpha)
@@ -174,10 +202,3 @@ def find_rate(take_step: Stepper, recipe: Recipe, most_steps: int | None) -> flo
             return _RATES[index] * (_RATES[index + direction] / _RATES[index]) ** (damage / (damage - next_damage))
         index, damage = index + direction, next_damage
     return _RATES[index]
-
-
-def _forward_and_backward(model: nn.Module, images: Tensor) -> None:
-    output = model(images)
-    output.sum().backward()
-    model.zero_grad()
-    output.flatten()[0].item()  # waits for a GPU
