@@ -38,8 +38,8 @@ RUNS = {  # the experiment, the writer of its --data, its number of arms, and wh
     "generated hdr": ("hdr", None, 6, "Generated"),
     "cifar": ("cifar", writers.write_cifar, 8, "20 training images"),
     "edges": ("edges", None, 20, "Generated"),
-    "gestures": ("gestures", writers.write_gestures, 6, "4 videos in 2 classes"),
-    "generated gestures": ("gestures", None, 6, "generated hands"),
+    "gestures": ("gestures", writers.write_gestures, 7, "4 videos in 2 classes"),
+    "generated gestures": ("gestures", None, 7, "generated hands"),
     "digits": ("digits", writers.write_digits, 4, "4 digits to train on"),
     "membranes": ("membranes", writers.write_membranes, 4, "1 slices to train on"),
     "zoom": ("zoom", writers.write_membranes, 4, "1 slices to train on"),
@@ -124,6 +124,12 @@ def test_classifiers_are_scored_in_percent_of_the_test_samples(key, figure, test
     assert set((smoke(key).figures(figure) * tested / 100).round(3)) <= set(range(tested + 1))
 
 
+def test_only_the_equivariant_pose_turns_with_the_hand_from_the_start(smoke):
+    run = smoke("generated gestures")
+    assert run.figures("pose_spread_deg", model="DSFN") < 10
+    assert run.figures("pose_spread_deg", model="equivariant DSFN") > 60
+
+
 def trained(experiment, arm, **scale):
     experiment.scale = replace(experiment.scale, **scale)
     return Trainer(experiment, "cpu")(Trial(arm, 0)).figures
@@ -176,7 +182,7 @@ def test_a_stopped_run_of_the_release_resumes_and_trains_only_what_is_missing(tm
     monkeypatch.setattr(Trainer, "__call__", lambda self, trial: Findings({"accuracy": -1}))
     folder = shutil.copytree(STORED / "reproduce-2", tmp_path / "out")
     rows = steadyframe("reproduce", "gestures", "--scale", "smoke", "-o", folder, "--json").json["rows"]
-    assert [row["figures"]["accuracy"]["mean"] for row in rows] == pytest.approx([-1, 25, 100 / 6, -1, -1, -1])
+    assert [row["figures"]["accuracy"]["mean"] for row in rows] == pytest.approx([-1, 25, 100 / 6, -1, -1, -1, -1])
 
 
 def test_a_folder_is_refused_once_the_content_of_any_frame_of_its_data_changes(tmp_path, monkeypatch):

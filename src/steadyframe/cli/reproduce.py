@@ -14,7 +14,9 @@ _EXPERIMENTS = (
 def reproduce(
     experiment: Annotated[str, Argument(help=_EXPERIMENTS)],
     out: options.ResultsOut,
-    scale: Annotated[str, Option(help="smoke (seconds), small (minutes on two cores) or paper.")] = "small",
+    scale: Annotated[
+        str, Option(help="smoke takes seconds, small up to a few hours on one core, and paper days. See --dry-run.")
+    ] = "small",
     data: Annotated[Path | None, Option(help="The data. cifar, digits, membranes and zoom need it.")] = None,
     seeds: Annotated[int | None, Option(help="Trainings of each kind. By default, the scale's own.")] = None,
     workers: options.Workers = None,

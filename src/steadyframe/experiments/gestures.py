@@ -28,6 +28,10 @@ from steadyframe.studies.trial import Arm, Findings
 _TABLE_3 = {"1 layer": 35.42, "2 layers": 39.31, "DSFN": 62.18, "rotation-scale STN": 21.34, "affine STN": 12.21}
 _STILL = "last frame alone"
 """The control: one layer that is shown no motion."""
+_EQUIVARIANT = "equivariant DSFN"
+_POSES = {"DSFN": "free", _EQUIVARIANT: "equivariant"}
+"""A free pose starts at the identity, and the dense layer has learned the videos by heart before it has moved far.
+An equivariant one follows the contours from the first step, as the paper says that its poses came to."""
 _CAMBRIDGE_SPLIT = (750, 50, 100)
 _MAPS, _STEERED_MAPS = 10, 4
 _SPAN = 0.6
@@ -121,11 +125,11 @@ class Recognizer(nn.Module):
         super().__init__()
         self.frames = slice(-1 if name == _STILL else 0, None)
         self.front: nn.Module = nn.Identity()
-        if name == "DSFN":
-            self.front = DynamicSteerableConv2d(3, _STEERED_MAPS, 5, group="rotation-scale")
+        if name in _POSES:
+            self.front = DynamicSteerableConv2d(3, _STEERED_MAPS, 5, group="rotation-scale", pose=_POSES[name])
         elif name.endswith("STN"):
             self.front = SpatialTransformer(3, group=name.removesuffix(" STN"))
-        inputs = [_STEERED_MAPS if name == "DSFN" else 3, *[_MAPS] * (name == "2 layers")]
+        inputs = [_STEERED_MAPS if name in _POSES else 3, *[_MAPS] * (name == "2 layers")]
         self.layers = nn.ModuleList(ConvLSTM(channels, _MAPS, 3) for channels in inputs)
         self.norms = nn.ModuleList(nn.BatchNorm2d(_MAPS) for _ in inputs)
         self.dense = nn.Linear(_MAPS * side_px**2, classes)
@@ -149,7 +153,7 @@ class Gestures(Experiment):
         self.first_frames = [video.frames[0] for video in self._videos if video.frames]
 
     def arms(self) -> list[Arm]:
-        return [{"model": name} for name in (_STILL, *_TABLE_3)]
+        return [{"model": name} for name in (_STILL, *_TABLE_3, _EQUIVARIANT)]
 
     def task(self, arm: Arm, seed: int, device: torch.device) -> TrainingTask:
         (training, test), name = self._split(seed), str(arm["model"])
@@ -171,9 +175,12 @@ class Gestures(Experiment):
                 "accuracy": 100 * float(right.float().mean()),
                 "parameters": sum(map(torch.numel, model.parameters())),
             }
+            shown = self._sample(test[0], 0.5).to(device)
+            if isinstance(model.front, DynamicSteerableConv2d):
+                figures["pose_spread_deg"] = _spread_deg(torch.as_tensor(model.front.estimate_pose(shown).angle_rad))
             if seed or isinstance(model.front, nn.Identity):
                 return Findings(figures)
-            return Findings(figures, {name: _picture(model.front, self._sample(test[0], 0.5).to(device))})
+            return Findings(figures, {name: _picture(model.front, shown)})
 
         return TrainingTask(
             model=model, optimizer=torch.optim.Adam(model.parameters(), self.scale.rate), loss=loss, evaluate=evaluate
@@ -193,6 +200,12 @@ class Gestures(Experiment):
             for compare, claim, a, b in comparisons
         ]
         motion = exceeds("One layer gains from motion", "not tested", accuracy(model="1 layer"), accuracy(model=_STILL))
+        steered = [
+            exceeds(
+                f"The {_EQUIVARIANT} beats {rival}", "not tested", accuracy(model=_EQUIVARIANT), accuracy(model=rival)
+            )
+            for rival in ("1 layer", "2 layers")
+        ]
         counts = f"{len(self._videos)} videos in {len(self._labels)} classes"
         source = (
             f"from {self._data}"
@@ -206,7 +219,7 @@ class Gestures(Experiment):
             + ("" if self._is_cambridge else " This is not the paper's Cambridge data."),
             method=f"Accuracy is in percent, and chance is {100 / len(self._labels):.0f}. "
             + ("Videos are split as in the paper." if self._is_cambridge else held_out),
-            claims=[motion, *claims],
+            claims=[motion, *claims, *steered],
             plot=bars(rows, "accuracy"),
         )
 
@@ -227,6 +240,16 @@ class Gestures(Experiment):
 
 def _on_frames(module: nn.Module, clips: Tensor) -> Tensor:
     return module(clips.flatten(0, 1)).unflatten(0, clips.shape[:2])
+
+
+def _spread_deg(angle_rad: Tensor) -> float:
+    """The circular standard deviation of each map's angles, averaged over the maps.
+
+    >>> round(_spread_deg(torch.tensor([[[[3.1, -3.1]]]])), 1)
+    2.4
+    """
+    length = torch.hypot(angle_rad.cos().mean((0, 2, 3)), angle_rad.sin().mean((0, 2, 3))).clamp(1e-6, 1)
+    return float((-2 * length.log()).sqrt().rad2deg().mean())
 
 
 def _picture(front: nn.Module, frames: Tensor) -> str:

@@ -24,7 +24,6 @@ from steadyframe.losses.single_frame_loss import ImageFunction, LossTerms, add_n
 from steadyframe.losses.style import StyleLoss
 
 _OVERSHOOT_WEIGHT = 0.1
-_FEATURE_WEIGHT = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +33,8 @@ class Recipe:
     look: Look | None = Look()  # noqa: RUF009 (frozen)
     """None for a map, which has no texture to settle and is held to the original's values."""
     next_frame: NextFrame | None = NextFrame()  # noqa: RUF009 (frozen)
+    features: float = 0.0
+    """The weight of a map's deep features."""
     shift_px: float = 2.0
     noise_sigma: float = 0.02
     first_alpha: float = 0.93
@@ -52,10 +53,11 @@ class Recipe:
 MAP = Recipe(
     look=None,
     next_frame=None,
+    features=10,
     shift_px=6,
     first_alpha=0.7,
     averaged_share=0.15,
-    tolerated_damage=0.05,
+    tolerated_damage=0.08,
     rate_headroom=3,
 )
 PLAIN = Recipe()
@@ -129,7 +131,7 @@ class SteadyLoss:
 
         positions, away_from_seams = self._motion(x, recipe, generator)
         twin = self._twin(scene, share, positions, degrade, recipe, generator)
-        with new_features if y is None and not recipe.look else nullcontext():
+        with new_features if y is None and recipe.features else nullcontext():
             raw = model(torch.cat([x, twin.to(x.dtype)])).float()
         scaled, original = kind.trained(raw), kind.trained(original)
         output, twin_output = scaled.chunk(2)
@@ -151,7 +153,7 @@ class SteadyLoss:
             lost = lost + look_loss(output[:, :3], original[:, :3], recipe.look, self.style_loss)
         else:
             lost = (lost + masked_mean(kind.loss_to(twin_output, views.move(target)), valid)) / 2
-            lost = lost + _FEATURE_WEIGHT * kind.usual_variance * new_features.distance_to(old_features)
+            lost = lost + recipe.features * kind.usual_variance * new_features.distance_to(old_features)
         if recipe.look and not kind.linear:  # clipped values get no other gradient
             lost = lost + _OVERSHOOT_WEIGHT * F.mse_loss(raw, scaled.detach())
         alpha = recipe.first_alpha if self.alpha is None else self.alpha

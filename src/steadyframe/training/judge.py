@@ -21,6 +21,8 @@ from steadyframe.training.policy import Kept, Scores
 _LONG_MOVE = NEXT_FRAME._replace(shift_px=(-4.6, 3.3))  # a map's strides are large, and a short move tries few phases
 _LEAST_SURE_AREA = 0.02
 
+_Twin = tuple[Pixels, Correspondence]
+
 
 class Judge:
     """Each frame is paired with slightly moved twins, which stand for the next frame of a video."""
@@ -32,7 +34,11 @@ class Judge:
         self._twins = [[nudged(frame, move, random) for move in moves] for frame in self.frames]
         self._targets = [self._kind.judged(sample.target) for sample in samples if sample.target is not None]
         self._before, of_twins, self.change_before = self._run(original)
-        self._sure = [self._sure_things(*views) for views in zip(self._before, of_twins, self._twins, strict=True)]
+        self._sure = [
+            self._sure_things(original, *views)
+            for views in zip(self.frames, self._before, of_twins, self._twins, strict=True)
+            if self._kind.finds_things
+        ]
 
     @property
     def finds_nothing(self) -> bool:
@@ -72,21 +78,24 @@ class Judge:
         return self._kind.compare(likeness, self.change_before, change)
 
     def _sure_things(
-        self, output: Pixels, of_twins: list[Pixels], twins: list[tuple[Pixels, Correspondence]]
+        self, original: Runner, frame: Pixels, output: Pixels, of_twins: list[Pixels], twins: list[_Twin]
     ) -> dict[str, NDArray[np.bool_]]:
-        """What the original finds in every view, if that is of some size. The rest is its flicker, which may go."""
+        """What the original also finds in each twin and in a mirror, if it is of some size. The rest is guesswork."""
+        moved_back = [
+            pull(one, -motion.flow, cv2.INTER_NEAREST) for one, (_, motion) in zip(of_twins, twins, strict=True)
+        ]
         things = self._kind.things(output)
-        for moved, (_, motion) in zip(of_twins, twins, strict=True):
-            again = self._kind.things(pull(moved, -motion.flow, cv2.INTER_NEAREST))
+        for view in [*moved_back, original.judged(frame[:, ::-1].copy())[:, ::-1]]:
+            again = self._kind.things(view)
             things = {name: where & again[name] for name, where in things.items() if name in again}
         return {name: where for name, where in things.items() if where.mean() >= _LEAST_SURE_AREA}
 
     def _shares_kept(self, after: list[Pixels], change: Change) -> Iterator[Kept]:
         """Of a map's work in each image by itself, and of each class there."""
-        for old, new, sure in zip(self._before, after, self._sure, strict=True):
-            if self._kind.finds_things:
-                found = self._kind.things(new)
+        if self._kind.finds_things:
+            for sure, found in zip(self._sure, map(self._kind.things, after), strict=True):
                 for name, where in sure.items():
                     yield Kept(float(found[name][where].mean()) if name in found else 0.0, name)
-            elif not self._kind.has_look:
+        elif not self._kind.has_look:
+            for old, new in zip(self._before, after, strict=True):
                 yield Kept(self._compare([old], [new], change).agreement, "its agreement")

@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ Weights = dict[str, Tensor]
 
 _RATES = (1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2)
 _FIRST_RATE = _RATES.index(3e-4)
-_STEPS_AT_A_RATE, _JUDGED_BATCHES = 8, 4
+_STEPS_AT_A_RATE, _JUDGED_BATCHES, _JUDGED_CROPS = 8, 4, 8
 
 
 class AtPrecision(nn.Module):
@@ -76,7 +77,7 @@ class Stepper:
             skip=probed.skip,
         )
         self._joined = devices.joined(self._student)
-        self._averaged_share = plan.recipe.averaged_share
+        self._recipe = plan.recipe
         self.average = [weight.detach().clone() for weight in self.network.parameters()]
         """A running average of the weights. One step's noise can flip a map's answers, and would mislead a check."""
         self.forget_momentum()
@@ -92,7 +93,7 @@ class Stepper:
             gradient.div_(norm)
         self.optimizer.param_groups[0]["lr"] = rate
         self.optimizer.step()
-        self._move_average(1 / max(1, self._averaged_share * step))
+        self._move_average(1 / max(1, self._recipe.averaged_share * step))
         return terms
 
     @contextlib.contextmanager
@@ -104,13 +105,15 @@ class Stepper:
         finally:
             self._swap_with_average()
 
-    def loss(self, model: ImageFunction, batch: Batch, alpha: float, generator: torch.Generator) -> LossTerms:
+    def loss(
+        self, model: ImageFunction, batch: Batch, alpha: float, generator: torch.Generator, **recipe: Any
+    ) -> LossTerms:
         degrade, scaled = self._degrade, self._kind.trained
         x, y = (None, batch.images) if degrade else (batch.images, batch.targets)
         if isinstance(self._loss, SteadyLoss):
             # A degradation may be random, and a map's loss looks inside the original.
             original = self._original if degrade or not self._kind.has_look else lambda _: batch.original
-            loss = replace(self._loss, original=original, alpha=alpha)
+            loss = replace(self._loss, original=original, alpha=alpha, recipe=replace(self._recipe, **recipe))
             return loss(model, x, y, degrade=degrade, generator=generator)
         paper, y = replace(self._loss, alpha=alpha), batch.original if y is None else y
         if self._kind.has_look or degrade:
@@ -120,8 +123,11 @@ class Stepper:
 
     @torch.no_grad()
     def losses_on(self, batches: Sequence[Batch], alpha: float) -> tuple[float, float]:
-        """The total, and its term for fidelity."""
-        terms = [self.loss(self._student, batch, alpha, self._seeded(index)) for index, batch in enumerate(batches)]
+        """The total, and its term for fidelity, of the outputs alone."""
+        terms = [
+            self.loss(self._student, batch, alpha, self._seeded(index), features=0)
+            for index, batch in enumerate(batches)
+        ]
         return sum(one.total.item() for one in terms), sum(one.reconstruction.item() for one in terms)
 
     @torch.no_grad()
@@ -182,7 +188,8 @@ def find_rate(take_step: Stepper, recipe: Recipe, most_steps: int) -> float:
     """
     alpha, steps = recipe.first_alpha, min(_STEPS_AT_A_RATE, most_steps)
     with contextlib.closing(take_step.batches(0)) as stream:
-        judged, trained = (list(itertools.islice(stream, count)) for count in (min(_JUDGED_BATCHES, steps), steps))
+        judging = min(max(_JUDGED_BATCHES, _JUDGED_CROPS // take_step.batches.size), steps)
+        judged, trained = (list(itertools.islice(stream, count)) for count in (judging, steps))
     start, (total, lost) = take_step.weights(), take_step.losses_on(judged, alpha)
 
     def log_damage(index: int) -> float:
