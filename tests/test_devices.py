@@ -247,7 +247,7 @@ def _short_demo(folder):
         patch.setattr("steadyframe.demo.demo._SHORT_SIDE_PX", 64)
         patch.setattr("steadyframe.demo.demo._CLIP_FRAMES", 4)
         patch.setattr("steadyframe.training.loop.find_rate", lambda *_: 0.003)
-        demo = run_demo(folder, device=None, force=False, on_progress=ignore, steps=1)
+        demo = run_demo(folder, device=None, force=False, on_start=print, on_progress=ignore, steps=1)
     return demo.measurement.baseline.times_source
 
 
@@ -282,7 +282,7 @@ def test_each_experiment_trains_and_evaluates_there(name, there, tmp_path):
 def test_reproduce_runs_there(there, tmp_path):
     arguments = ["reproduce", "gestures", "--scale", "smoke", "-o", tmp_path, "--json"]
     result = there(steadyframe, *arguments, uses="aten::convolution_backward").json
-    assert (len(result["rows"]), result["failed"]) == (6, {})
+    assert (len(result["rows"]), result["failed"]) == (7, {})
 
 
 def _layer_there(layer, x, device):

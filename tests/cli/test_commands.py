@@ -90,7 +90,7 @@ def test_mistakes_are_refused_before_torch_is_imported(clip, tmp_path):
 
 def test_typer_is_left_to_read_the_arguments_so_that_it_expands_wildcards_on_windows(monkeypatch):
     given = []
-    monkeypatch.setattr(cli, "app", lambda arguments, **_: given.append(arguments))
+    monkeypatch.setattr(cli, "commands", lambda arguments, **_: given.append(arguments))
     cli.main()
     assert given == [None]
 

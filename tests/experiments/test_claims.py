@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from steadyframe.experiments.claims import exceeds, is_below, ratio_is
-from steadyframe.experiments.experiment import best_rates
+from steadyframe.experiments.experiment import best_tuned
 from steadyframe.studies.summary import Row, Spread
 
 
@@ -42,4 +42,4 @@ def test_a_ratio_holds_only_if_it_is_surely_near_the_papers(cost, verdict):
 
 def test_rates_are_chosen_on_validation_and_not_on_test():
     rows = [Row({"rate": r}, {"test": Spread(r, 0, 1), "validation": Spread(-r, 0, 1)}) for r in (0.1, 0.3)]
-    assert best_rates(rows, "validation") == rows[1:]
+    assert best_tuned(rows, "validation") == rows[1:]

@@ -21,8 +21,8 @@ from steadyframe.kinds.planes import Nature, Planes
 _STIFFNESS_PER_PX = 22.0
 """Of wobble, in the guide's pixels."""
 _MOST_STIFFNESS = 70.0
-_STIFFNESS_WITHOUT_SOURCE = 5.0
-"""The flow is then found on the outlines themselves. It follows their wobble, which so cannot be measured."""
+_LEAST_WITHOUT_SOURCE = 5.0
+"""The flow may then be found on the outlines themselves, and follow their wobble so that none is measured."""
 _SIGNIFICANT = 1.3
 """How many times as far as the source's own edges an outline must stray from the flow, to count as flicker."""
 _USUAL_CHANGES = 2.0
@@ -87,9 +87,8 @@ class VoteFilter:
         inputs = [
             FineFrame(functools.partial(votes, frame), frame.source, frame.step, frame.weight) for frame in frames
         ]
-        usual = _STIFFNESS_WITHOUT_SOURCE
-        if self._has_source:
-            usual = min(_STIFFNESS_PER_PX * self._wobble_px(), _MOST_STIFFNESS)
+        least = 0 if self._has_source else _LEAST_WITHOUT_SOURCE
+        usual = max(least, min(_STIFFNESS_PER_PX * self._wobble_px(), _MOST_STIFFNESS))
         stiffness = fine_stiffness(np.full_like(self._newest.values[..., :1], usual), self._schedule)
         gain = max((frame.step.gain for frame in frames if frame.step), default=1)
         before = self._last and (_for_labels(self._last[0].values, self._last[0].labels, labels), self._last[1])
