@@ -1,6 +1,9 @@
 """GIF, encoders in hardware, and the limits of the codecs."""
 
+import os
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import av
@@ -117,6 +120,13 @@ def test_more_than_eight_bits_get_a_codec_that_players_show(tmp_path, stored, si
     copy(source, tmp_path / name)
     stream = picture_stream(tmp_path / name)
     assert (stream["codec_name"], stream["pix_fmt"], stream["codec_tag_string"]) == wanted
+
+
+def test_a_segment_of_two_frames_is_written_as_hevc_whatever_was_in_memory(tmp_path):
+    ffmpeg("-f lavfi -i testsrc2=96x64 -frames:v 2 -c:v ffv1", tmp_path / "in.mkv")
+    command = [sys.executable, "-m", "steadyframe", "deflicker", "in.mkv", "-o", "out.mp4", "--codec", "hevc"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"MALLOC_PERTURB_": "1"}, check=True)  # glibc fills it
+    assert list(times(tmp_path / "out.mp4")) == pytest.approx([0, 1 / 25])
 
 
 @pytest.mark.parametrize(

@@ -56,4 +56,4 @@ def test_an_experiments_report_shows_its_claims_and_pictures(page, tmp_path):
     result = steadyframe("reproduce", "gestures", "--scale", "smoke", "-o", tmp_path, "--json").json
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".words td:first-child")).to_have_text([claim["claim"] for claim in result["claims"]])
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5

@@ -37,11 +37,19 @@ def write_segment(path: Path, frames: Iterable[ClipFrame], info: ClipInfo, encod
     pixel_format, reformatter = av.VideoFormat(encoding.pixel_format), VideoReformatter()
     with open_output(path, "matroska") as output:
         stream = add_video_stream(output, info, encoding)
+        places = itertools.count(-_B_FRAME_DELAY)
+
+        def mux(packets: list[Packet]) -> None:
+            for packet, place in zip(packets, places, strict=False):
+                if encoding.encoder == "libx265":  # given under three frames, it leaves this time uninitialized
+                    packet.dts = place
+                output.mux(packet)
+
         for index, frame in enumerate(frames):
             converted = from_frame(frame, pixel_format, encoding.colour, reformatter, encoding.width)
             converted.time_base, converted.pts = 1 / encoding.rate, index
-            output.mux(stream.encode(converted))
-        output.mux(stream.encode(None))
+            mux(stream.encode(converted))
+        mux(stream.encode(None))
 
 
 def codec_of(segment: Path) -> str:
