@@ -10,7 +10,7 @@ import typer
 
 import steadyframe as sf
 from steadyframe.app.previews import HEIGHTS, SECONDS, Wanted, write_preview
-from steadyframe.app.settings import Settings
+from steadyframe.app.settings import RenderSettings
 from steadyframe.progress import ignore
 
 FLICKER = "eq=brightness='0.06*(random(1)-0.5)':eval=frame"
@@ -25,11 +25,11 @@ def main(video: Path, height: int = HEIGHTS[0], baseline: bool = True) -> None:
             encoding = ["-an", "-t", "13", "-r", "25", "-vf", filters, "-preset", "superfast", "-g", "50", path]
             subprocess.run(["ffmpeg", "-v", "error", "-stream_loop", "-1", "-i", video, *encoding], check=True)
 
-        def preview(settings: Settings, start_s: float) -> Callable[[], object]:
+        def preview(settings: RenderSettings, start_s: float) -> Callable[[], object]:
             folder = Path(tempfile.mkdtemp(dir=scratch), "frames")
             return lambda: write_preview(Wanted(settings, start_s, height), folder, ignore)
 
-        pair, weaker = (Settings(clip=processed, source=source, smooth=smooth) for smooth in (0.8, 0.6))
+        pair, weaker = (RenderSettings(clip=processed, source=source, smooth=smooth) for smooth in (0.8, 0.6))
         report("Opening the pair, and its first preview", preview(pair, 0))
         report("Another point", preview(pair, START_S))
         report("Another strength", preview(weaker, START_S))

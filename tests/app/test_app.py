@@ -10,7 +10,7 @@ import pytest
 
 from steadyframe import SteadyframeError
 from steadyframe.app.renders import Renders
-from steadyframe.app.settings import Settings
+from steadyframe.app.settings import RenderSettings
 from steadyframe.app.worker import run_once
 from steadyframe.app.workspace import keep, readable
 from steadyframe.models.spec import ModelSpec
@@ -35,7 +35,7 @@ def test_nothing_outside_the_folder_is_read_by_way_of_something_inside(tmp_path,
         with pytest.raises(SteadyframeError, match=r"outside|not a video|not a path"):
             readable(str(path))
     with pytest.raises(SteadyframeError, match="outside"):
-        Settings(clip="a.mp4", keys={"0": str(clip / "000.png")}).checked({})
+        RenderSettings(clip="a.mp4", keys={"0": str(clip / "000.png")}).checked({})
     with pytest.raises(SteadyframeError, match="not dropped"):
         keep(str(clip / "000.png"), tmp_path / "uploads")
 
@@ -56,7 +56,7 @@ def test_a_dropped_file_replaces_no_other_and_is_kept_once(tmp_path):
 
 
 def test_only_a_model_from_the_command_line_runs_and_its_options_are_in_the_command():
-    settings = Settings(clip="frames", model=(name := f"{networks.__file__}:Gain"), fps="12,5", format="")
+    settings = RenderSettings(clip="frames", model=(name := f"{networks.__file__}:Gain"), fps="12,5", format="")
     with pytest.raises(SteadyframeError, match="did not start with"):
         settings.checked({})
     models = {name: ModelSpec(name, range="-1..1", bgr=True)}
@@ -81,7 +81,7 @@ def test_a_stored_render_goes_on_and_stays_listed_when_the_app_starts_again():
     assert len(read_frames(renders.result("frames-steady"))) == 8
     renders.forget("frames-steady")
     assert Renders({}).for_the_page() == []
-    assert renders.output_for(Settings(clip="frames", format="")).name == "frames-steady-2"
+    assert renders.output_for(RenderSettings(clip="frames", format="")).name == "frames-steady-2"
 
 
 def test_a_worker_that_dies_says_so():

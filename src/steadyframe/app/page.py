@@ -13,7 +13,7 @@ import gradio as gr
 from steadyframe.app import sample
 from steadyframe.app.previews import HEIGHTS, SECONDS, Previews, Wanted
 from steadyframe.app.renders import Renders
-from steadyframe.app.settings import FORMATS, Settings
+from steadyframe.app.settings import FORMATS, RenderSettings
 from steadyframe.app.workspace import keep
 from steadyframe.errors import SteadyframeError
 from steadyframe.filter.strength import DEFAULT_SMOOTH
@@ -40,7 +40,7 @@ LOOK: dict[str, Any] = {
     "head": f"<script>{(_STATIC / 'shared.js').read_text('utf-8')}</script>",
 }
 
-# Without a queue, a tab holds no connection open, of which a browser allows six. `Settings` checks the values.
+# Without a queue, a tab holds no connection open, of which a browser allows six. `RenderSettings` checks the values.
 _EVENT: dict[str, Any] = {"queue": False, "preprocess": False, "show_progress": "hidden"}
 
 # The browser keeps this storage for each tab, through a reload.
@@ -58,7 +58,7 @@ def build_page(models: Mapping[str, ModelSpec], previews: Previews, renders: Ren
 
 
 class _Page:
-    """A control has the name of its field in `Settings`."""
+    """A control has the name of its field in `RenderSettings`."""
 
     def __init__(self, models: Mapping[str, ModelSpec], previews: Previews, renders: Renders, uploads: Path) -> None:
         self._models, self._previews, self._renders, self._uploads = models, previews, renders, uploads
@@ -108,7 +108,7 @@ class _Page:
         self.render = gr.Button("Render the whole clip", variant="primary")
 
     def connect(self, blocks: gr.Blocks) -> None:
-        controls = [*(getattr(self, one.name) for one in fields(Settings)), self.start, self.height]
+        controls = [*(getattr(self, one.name) for one in fields(RenderSettings)), self.start, self.height]
         on, afresh = partial(gr.on, **_EVENT), [self.clip, self.source, self.start, self.keys]
         drops = [self.dropped_clip, self.dropped_source]
         restored = on(blocks.load, None, controls, [self.tab, *controls], js=_RESTORE)
@@ -124,15 +124,15 @@ class _Page:
         typed = (self.clip, self.source, self.fps)
         changes = [self.player.input, *(event for box in typed for event in (box.submit, box.blur))]
         changes += [control.change for control in controls if control not in typed]
-        shown = [self.command, *self._needed(Settings(clip=""))]
+        shown = [self.command, *self._needed(RenderSettings(clip=""))]
         on(changes, self._preview, {self.tab, *controls}, shown, trigger_mode="always_last")
         on(changes, None, controls, js=_REMEMBER)
         on(self.player.change, _reach_the_end, None, self.start)
         on(self.render.click, self._render, {self.tab, *controls})
         on(self.renders.change, self._command, {self.tab, *controls}, self.command, trigger_mode="always_last")
 
-    def _settings(self, values: Values) -> Settings:
-        settings = Settings(**{one.name: values[getattr(self, one.name)] for one in fields(Settings)})
+    def _settings(self, values: Values) -> RenderSettings:
+        settings = RenderSettings(**{one.name: values[getattr(self, one.name)] for one in fields(RenderSettings)})
         return settings if self._models else replace(settings, model="")  # a tab may recall one from an earlier start
 
     def _preview(self, values: Values) -> Values:
@@ -144,7 +144,7 @@ class _Page:
         parts = {part: gr.update(**_shown(why)) for part, why in self._needed(settings).items()}
         return {self.command: self._command(values), **parts}
 
-    def _needed(self, settings: Settings) -> Values:
+    def _needed(self, settings: RenderSettings) -> Values:
         """For each part of the page that comes and goes, whether it has a use."""
         has_source = settings.model or settings.source.strip()
         return {

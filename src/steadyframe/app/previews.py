@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from steadyframe.app import sample
-from steadyframe.app.settings import Settings
+from steadyframe.app.settings import RenderSettings
 from steadyframe.app.worker import Status, Worker, run_once
 from steadyframe.app.workspace import readable
 from steadyframe.errors import SteadyframeError, require, warn, warnings_sent_to
@@ -36,7 +36,7 @@ _JPEG_QUALITY = 95
 class Wanted:
     """All that decides a preview."""
 
-    settings: Settings
+    settings: RenderSettings
     start_s: float
     height: int
     model: ModelSpec | None = None
@@ -44,8 +44,8 @@ class Wanted:
     """When the clip, the source and each painting were last written."""
 
     @classmethod
-    def of(cls, settings: Settings, start_s: float, height: int, models: Mapping[str, ModelSpec]) -> "Wanted":
-        settings = replace(settings.checked(models), format=Settings.format)
+    def of(cls, settings: RenderSettings, start_s: float, height: int, models: Mapping[str, ModelSpec]) -> "Wanted":
+        settings = replace(settings.checked(models), format=RenderSettings.format)
         require(height in HEIGHTS, "The preview's size", height, f"one of {HEIGHTS}")
         paths = map(Path, filter(None, [settings.clip, settings.source, *settings.keys.values()]))
         changed_ns = tuple(path.stat().st_mtime_ns if path.exists() else 0 for path in paths)

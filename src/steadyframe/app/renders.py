@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from steadyframe.app.settings import Settings
+from steadyframe.app.settings import RenderSettings
 from steadyframe.app.worker import Status, Worker
 from steadyframe.app.workspace import HOME, inside
 from steadyframe.errors import SteadyframeError, warn
@@ -32,7 +32,7 @@ _SECONDS_TO_STOP = 20
 @dataclass
 class Render:
     output: Path
-    settings: Settings
+    settings: RenderSettings
     command: str
     status: Status = field(default_factory=Status)
     worker: Worker | None = None
@@ -43,7 +43,7 @@ class Render:
             stored = APP_RENDER.opened(json.loads(record.read_bytes()), record)
         except (OSError, json.JSONDecodeError, UnicodeError) as error:
             raise SteadyframeError(f"{record} cannot be read.") from error
-        render = cls(HOME / record.stem, Settings(**stored["settings"]), stored["command"])
+        render = cls(HOME / record.stem, RenderSettings(**stored["settings"]), stored["command"])
         render.status.warnings = stored["warnings"]
         render.status.end("done" if stored["summary"] else "stopped", stored["summary"])
         return render
@@ -78,7 +78,7 @@ class Renders:
             except SteadyframeError as error:
                 warn(f"Skipped: {error}")
 
-    def output_for(self, settings: Settings) -> Path:
+    def output_for(self, settings: RenderSettings) -> Path:
         """That of an unfinished render with these settings, or else one that would replace nothing."""
         for render in list(self._renders.values()):
             if render.settings == settings and render.status.state != "done":
@@ -92,7 +92,7 @@ class Renders:
             if output.name not in self._renders and not any(map(os.path.lexists, (output, Path(f"{output}.partial"))))
         )
 
-    def start(self, settings: Settings) -> None:
+    def start(self, settings: RenderSettings) -> None:
         """It goes on with an unfinished render that has the same settings."""
         with self._lock:
             self._start(settings := settings.checked(self._models), self.output_for(settings))
@@ -129,7 +129,7 @@ class Renders:
         for finisher in self._finishers:
             finisher.join(_SECONDS_TO_STOP)
 
-    def _start(self, settings: Settings, output: Path) -> None:
+    def _start(self, settings: RenderSettings, output: Path) -> None:
         if (earlier := self._renders.get(output.name)) and earlier.status.state in ("working", "done"):
             return
         render = Render(output, settings, settings.command(self._models, output))

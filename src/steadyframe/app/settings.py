@@ -19,7 +19,7 @@ FORMATS = {".mp4": "MP4", ".mov": "MOV", ".mkv": "MKV", ".webm": "WebM", ".gif":
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class RenderSettings:
     """As JSON holds them. They come from a page or a file, so nothing is opened before `checked`."""
 
     clip: str
@@ -73,7 +73,7 @@ class Settings:
 
     def command(self, models: Mapping[str, ModelSpec], output: Path) -> str:
         """
-        >>> Settings(clip="a b.mp4", keys={"3": "3.png"}, smooth=0.5).command({}, Path("out.mp4"))
+        >>> RenderSettings(clip="a b.mp4", keys={"3": "3.png"}, smooth=0.5).command({}, Path("out.mp4"))
         "steadyframe deflicker 'a b.mp4' -o out.mp4 --smooth 0.5 --key 3=3.png"
         """
         words = ["run", self.model] if self.model else ["deflicker", *filter(None, [self.source])]
