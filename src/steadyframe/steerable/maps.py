@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+_MOST_DENSE_CHANNELS = 128  # up to this many, multiplying by zeros is quicker than a grouped 1x1 convolution
+
 
 class ComplexMap(NamedTuple):
     """A complex map, held as two real ones because neither the compiler nor ONNX handles complex tensors."""
@@ -52,6 +54,8 @@ def mix(maps: Sequence[Tensor], weights: Sequence[Tensor], bias: Tensor | None =
     total = bias if bias is None or bias.ndim == 1 else bias.flatten(0, 2)
     for values, weight in zip(maps, weights, strict=True):
         rows, groups = values.flatten(0, 2), values.shape[-1] // weight.shape[1]
+        if groups > 1 and rows.shape[1] <= _MOST_DENSE_CHANNELS:
+            weight, groups = _block_diagonal(weight, groups), 1
         if groups == 1:
             total = rows @ weight.T if total is None else torch.addmm(total, rows, weight.T)
         else:
@@ -59,6 +63,11 @@ def mix(maps: Sequence[Tensor], weights: Sequence[Tensor], bias: Tensor | None =
             total = product.flatten(0, 2) if total is None else product.flatten(0, 2) + total.to(product.dtype)
     assert total is not None, "mix needs at least one map"
     return total.view(*maps[0].shape[:3], weights[0].shape[0])
+
+
+def _block_diagonal(weight: Tensor, groups: int) -> Tensor:
+    is_own = torch.eye(groups, dtype=weight.dtype, device=weight.device)[:, None, :, None]
+    return (weight.reshape(groups, -1, 1, weight.shape[1]) * is_own).reshape(weight.shape[0], -1)
 
 
 def combine(matrix: Sequence[Sequence[float]], tensors: Sequence[Tensor]) -> list[Tensor]:
