@@ -167,10 +167,12 @@ def _warn_if_swapped(source: Clip, processed: Clip, start: int) -> None:
     """Only a warning, since a denoiser's output is rightly steadier than its source. So is a map of any source."""
     if source.info.linear or processed.info.linear:
         return
-    clips = [[frame.pixels for frame in frames_of(clip, _stretch(clip, start, 6))] for clip in (source, processed)]
-    if any(pixels.shape[2] > 4 for pixels in clips[1]):
-        return
-    before, after = ([guide_of(pixels[..., :3], _FLOW_PIXELS) for pixels in clip] for clip in clips)
+    before = [guide_of(frame.pixels[..., :3], _FLOW_PIXELS) for frame in frames_of(source, _stretch(source, start, 6))]
+    after = [
+        guide_of(frame.pixels[..., :3], _FLOW_PIXELS)
+        for frame in frames_of(processed, _stretch(processed, start, 6))
+        if frame.pixels.shape[2] <= 4  # more channels are scores, of which three make no picture
+    ]
     if (
         len(after) < 4
         or after[0].shape[2] != 3

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from steadyframe.errors import SteadyframeError, memory_advice, option, warn
 from steadyframe.kinds.comparison import Comparison
@@ -27,7 +27,7 @@ from steadyframe.training.policy import Candidate, Judgement, Position
 from steadyframe.training.probe import probe
 from steadyframe.training.result import CurvePoint, Training, verdict_on
 from steadyframe.training.settings import Settings
-from steadyframe.training.step import Stepper, Weights, find_rate
+from steadyframe.training.step import Stepper, Weights, between, find_rate
 
 _MOST_CHECKS = 40
 _FEWEST_STEPS_BETWEEN_CHECKS = 20
@@ -264,13 +264,9 @@ class TrainingRun:
         elif candidate.step is not None:
             weights = self.position.passed or original
         else:
-            weights = {name: _between(original[name], end, candidate.share) for name, end in last.items()}
+            weights = {name: between(original[name], end, candidate.share) for name, end in last.items()}
         self.stepper.go_back_to(weights)
         self.probed.student.eval()  # which also refreshes any folded branches
-
-
-def _between(start: Tensor, end: Tensor, share: float) -> Tensor:
-    return start.lerp(end, share) if share < 1 and end.is_floating_point() else end
 
 
 def _comparison_in(surveyed: Survey | None) -> Comparison | None:

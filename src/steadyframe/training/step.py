@@ -150,7 +150,7 @@ class Stepper:
     @torch.no_grad()
     def _move_average(self, share: float) -> None:
         for mean, weight in zip(self.average, self.network.parameters(), strict=True):
-            mean.copy_(mean.lerp(weight, share) if share < 1 and weight.is_floating_point() else weight)
+            mean.copy_(between(mean, weight, share))
 
     @torch.no_grad()
     def _swap_with_average(self) -> None:
@@ -178,6 +178,11 @@ class Stepper:
         seed = int(np.random.SeedSequence([*self._seed, step]).generate_state(1)[0])
         torch.manual_seed(seed + 1)  # for any randomness in the user's model or degrade function
         return torch.Generator().manual_seed(seed)
+
+
+def between(start: Tensor, end: Tensor, share: float) -> Tensor:
+    """Exactly `end` at a share of 1, and for counters, which have nothing in between."""
+    return start.lerp(end, share) if share < 1 and end.is_floating_point() else end
 
 
 def find_rate(take_step: Stepper, recipe: Recipe, most_steps: int) -> float:
