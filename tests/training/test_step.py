@@ -32,6 +32,16 @@ def test_the_paper_preset_is_the_papers_loss_exactly(regularizer, small_photos):
     torch.testing.assert_close(stepper.loss(model, stepper.prepared(CROPS, None), 0.8, seeded()), expected)
 
 
+@pytest.mark.parametrize(("targets", "passes"), [(None, 1), (CROPS[:, :1], 0)])
+def test_a_step_on_a_map_runs_the_original_again_only_for_its_features(targets, passes, small_photos):
+    settings = Settings(crop_px=64, steps=1, learning_rate=0.01, precision="float32")
+    stepper, calls = TrainingRun(maps.Matte().eval(), Data.find(small_photos), settings).stepper, []
+    batch = stepper.prepared(CROPS, targets)
+    stepper._original.register_forward_hook(lambda *_: calls.append(1))
+    stepper(batch, 0, 0.5, 0.01)
+    assert len(calls) == passes
+
+
 @pytest.mark.parametrize("size", [1e-2, 1, 100])
 def test_a_filters_step_is_orthogonal_and_a_share_of_its_size(size):
     weight = torch.nn.Parameter(size * torch.randn(6, 4, 3, 3).sign())

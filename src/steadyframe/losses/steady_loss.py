@@ -124,7 +124,8 @@ class SteadyLoss:
         share = self.margin_px / (scene.shape[2] if x is None else x.shape[2])
         x = degrade(without_margin(scene, share)) if degrade else without_margin(scene, share)
         old_features, new_features = DeepFeatures(x), DeepFeatures(x)
-        with torch.no_grad(), old_features:
+        may_hold_features = y is None and (self.recipe or MAP).features
+        with torch.no_grad(), old_features if may_hold_features else nullcontext():
             original = self.original(x).float()
         kind = self._fitted_kind(x, original)
         recipe = self.recipe or (PLAIN if kind.has_look else MAP)

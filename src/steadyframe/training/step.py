@@ -106,14 +106,15 @@ class Stepper:
             self._swap_with_average()
 
     def loss(
-        self, model: ImageFunction, batch: Batch, alpha: float, generator: torch.Generator, **recipe: Any
+        self, model: ImageFunction, batch: Batch, alpha: float, generator: torch.Generator, **changes: Any
     ) -> LossTerms:
         degrade, scaled = self._degrade, self._kind.trained
         x, y = (None, batch.images) if degrade else (batch.images, batch.targets)
         if isinstance(self._loss, SteadyLoss):
-            # A degradation may be random, and a map's loss looks inside the original.
-            original = self._original if degrade or not self._kind.has_look else lambda _: batch.original
-            loss = replace(self._loss, original=original, alpha=alpha, recipe=replace(self._recipe, **recipe))
+            recipe = replace(self._recipe, **changes)
+            # A degradation may be random, and a batch holds only the original's output, not its features.
+            original = self._original if degrade or (y is None and recipe.features) else lambda _: batch.original
+            loss = replace(self._loss, original=original, alpha=alpha, recipe=recipe)
             return loss(model, x, y, degrade=degrade, generator=generator)
         paper, y = replace(self._loss, alpha=alpha), batch.original if y is None else y
         if self._kind.has_look or degrade:
