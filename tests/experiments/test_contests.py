@@ -43,7 +43,7 @@ def test_later_seeds_use_the_width_and_rate_that_validation_chose_and_claims_use
 def stopped(loss_at, last=20_000):
     """A run in which the one weight is the step's number, and a step takes 10 ms."""
     model = torch.nn.Linear(1, 1, bias=False).requires_grad_(False)
-    stopping = EarlyStopping(model, lambda mean: Validation(*[loss_at(mean.weight.item())] * 2), 100, last)
+    stopping = EarlyStopping(model, lambda mean: Validation(*[loss_at(mean.weight.item())] * 2), 100, last, 0.02)
     for step in range(1, last + 1):
         if stopping(model.weight.fill_(step).int().item(), step / 100):
             break

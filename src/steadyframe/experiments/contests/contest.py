@@ -111,6 +111,8 @@ class Contest(Experiment):
     tuned_by = VALIDATION
     set_up = 3
     more_is_better: ClassVar[bool] = True
+    least_gain: ClassVar[float] = 0.005
+    """The share of the validation loss that a check must gain. A loss on pixels is mostly noise, so it falls slowly."""
     challengers: ClassVar[Mapping[str, LayerFactory]] = TURNING
 
     scale: ContestScale
@@ -143,7 +145,8 @@ class Contest(Experiment):
         model = self.network({**CONTROLS, **self.challengers}[name], int(arm["width"]))
         # Plain convolutions are fastest with their channels last, and the clock would be unfair to them otherwise.
         model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        stopping = EarlyStopping(model, lambda mean: self.validate(mean, device), _FIRST_CHECK, self.scale.steps)
+        validate = functools.partial(self.validate, device=device)
+        stopping = EarlyStopping(model, validate, _FIRST_CHECK, self.scale.steps, self.least_gain)
 
         def evaluate() -> Findings:
             found = self.evaluate(stopping.best, device)

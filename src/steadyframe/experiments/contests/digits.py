@@ -42,6 +42,7 @@ class Digits(Contest):
     title = "Turned digits"
     method = "Errors are in percent, on digits turned by any angle. The training digits are turned anew for each step."
     figure, more_is_better = "error", False
+    least_gain = 0.02
 
     def __init__(self, scale: str, data: Path | None) -> None:
         layout = f"`images` (N, {_SIDE_PX}, {_SIDE_PX}) and `labels` (N,) from 0 to 9"

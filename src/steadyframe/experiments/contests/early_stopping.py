@@ -12,7 +12,6 @@ from torch import nn
 _AVERAGED_SHARE = 0.1  # of the steps so far
 _CHECK_RATIO = 1.3
 _PATIENT_SHARE, _LEAST_PATIENCE = 0.6, 750  # more steps without gain. A network can start on a plateau
-_LEAST_IMPROVEMENT = 0.02
 
 
 class Validation(NamedTuple):
@@ -27,8 +26,11 @@ class EarlyStopping:
     at a constant rate gives the whole curve of quality against time, and needs no length in advance.
     """
 
-    def __init__(self, model: nn.Module, validate: Callable[[nn.Module], Validation], first: int, last: int) -> None:
+    def __init__(
+        self, model: nn.Module, validate: Callable[[nn.Module], Validation], first: int, last: int, least_gain: float
+    ) -> None:
         self._model, self._validate, self._next, self._last = model, validate, first, last
+        self._least_gain = least_gain
         self._average = copy.deepcopy(model).eval()
         self._curve: list[tuple[float, float]] = []
         self._improved_at_step, self.has_settled = 0, False
@@ -44,7 +46,7 @@ class EarlyStopping:
                 mean.lerp_(now, 1 / max(1, _AVERAGED_SHARE * step))
         if step >= min(self._next, self._last):
             found, self._next = self._validate(self._average), math.ceil(step * _CHECK_RATIO)
-            if found.loss < (1 - _LEAST_IMPROVEMENT) * self.validation.loss:
+            if found.loss < (1 - self._least_gain) * self.validation.loss:
                 self._improved_at_step = step
             patience = max(_PATIENT_SHARE * self._improved_at_step, _LEAST_PATIENCE)
             self.has_settled = step - self._improved_at_step >= patience
