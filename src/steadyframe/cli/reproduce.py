@@ -9,14 +9,16 @@ _EXPERIMENTS = (
     "From the papers: colorization, hdr, cifar, edges or gestures. "
     "Steerable against plain layers: digits, membranes, denoising or zoom."
 )
+_SCALES = (
+    "On one core, smoke takes seconds, small from 10 minutes to 6 hours, and paper from days to over a year. "
+    "--dry-run times it on your machine."
+)
 
 
 def reproduce(
     experiment: Annotated[str, Argument(help=_EXPERIMENTS)],
     out: options.ResultsOut,
-    scale: Annotated[
-        str, Option(help="smoke takes seconds, small up to a few hours on one core, and paper days. See --dry-run.")
-    ] = "small",
+    scale: Annotated[str, Option(help=_SCALES)] = "small",
     data: Annotated[Path | None, Option(help="The data. cifar, digits, membranes and zoom need it.")] = None,
     seeds: Annotated[int | None, Option(help="Trainings of each kind. By default, the scale's own.")] = None,
     workers: options.Workers = None,

@@ -107,7 +107,7 @@ class CifarScale(Scale):
 _SCALES = {
     "smoke": CifarScale(steps=1, seeds=1, networks=tuple(NETWORKS), pixel_rates=(0.1,), batch=2, judged_images=4),
     "small": CifarScale(
-        steps=400, seeds=3, networks=("ResNet-20",), pixel_rates=(0.03, 0.1, 0.3), batch=64, judged_images=10_000
+        steps=8000, seeds=3, networks=("ResNet-20",), pixel_rates=(0.1,), batch=64, judged_images=10_000
     ),
     "paper": CifarScale(
         steps=164 * 50_000 // 64,
@@ -129,6 +129,7 @@ class Cifar(Experiment):
         if data is None:
             raise SteadyframeError(f"cifar needs --data, a folder with {layout}.")
         self.scale = _SCALES[scale]
+        self.set_up = 3 if scale == "small" else 2
         folder = data / "cifar-10-batches-bin" if (data / "cifar-10-batches-bin").is_dir() else data
         self.files = (*sorted(folder.glob("data_batch_*.bin")), folder / "test_batch.bin")
         if len(self.files) < 2 or not self.files[-1].is_file():
@@ -163,36 +164,42 @@ class Cifar(Experiment):
             guesses = [logits(_standardized(some)).argmax(1).cpu() for some in images[: scale.judged_images].split(100)]
             return 100 * float((torch.cat(guesses) != labels[: scale.judged_images]).float().mean())
 
+        parts = {
+            "error": test,
+            "validation_error": (images[trained:], labels[trained:]),
+            "training_error": (images[:trained], labels[:trained]),
+        }
         return TrainingTask(
             model=model,
             optimizer=torch.optim.SGD(model.parameters(), float(arm["rate"]), momentum=0.9, weight_decay=1e-4),
             loss=loss,
-            evaluate=lambda: Findings(
-                {"error": error(*test), "validation_error": error(images[trained:], labels[trained:])}
-            ),
+            evaluate=lambda: Findings({name: error(*part) for name, part in parts.items()}),
             schedule=_stepped if scale.stepped_rate else warm_up_and_decay,
         )
 
     def conclude(self, rows: list[Row]) -> Conclusions:
         count = sum(path.stat().st_size for path in self.files[:-1]) // _RECORD
+        is_tuned = len(self.scale.pixel_rates) > 1
+        tuning = " Pixels are also tried at other rates, and the validation images choose among those."
         return Conclusions(
             title="CIFAR-10 on frames",
             material=f"{count} training images of CIFAR-10 (Krizhevsky 2009), of which a tenth is for validation.",
             method="Errors are in percent. Every basis starts from the same filters and trains by SGD at the paper's "
-            "rate. Pixels are also tried at other rates, and the validation images choose among those.",
-            claims=[claim for network in self.scale.networks for claim in _claims(rows, network)],
+            f"rate.{tuning if is_tuned else ''}",
+            claims=[claim for network in self.scale.networks for claim in _claims(rows, network, is_tuned)],
             plot=bars(rows, "error"),
         )
 
 
-def _claims(rows: list[Row], network: str) -> list[Claim]:
+def _claims(rows: list[Row], network: str, is_tuned: bool) -> list[Claim]:
     error, cost = (functools.partial(lookup(rows, name), network=network) for name in ("error", "step_ms"))
     pixel, image, naive = _TABLE_2[network]
     plain, framed = error(basis="pixel", rate=_PAPER_RATE), error(basis="image frame")
     tuned = lookup(best_tuned(rows, "validation_error"), "error")(network=network, basis="pixel")
+    against_tuned = is_below(f"{network}: it also beats pixels at their best rate", "not tested", framed, tuned)
     return [
         is_below(f"{network}: the image frame beats pixels", f"{image} against {pixel}", framed, plain),
-        is_below(f"{network}: it also beats pixels at their best rate", "not tested", framed, tuned),
+        *[against_tuned] * is_tuned,
         exceeds(
             f"{network}: the naive frame loses to pixels", f"{naive} against {pixel}", error(basis="naive frame"), plain
         ),
