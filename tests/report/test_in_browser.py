@@ -57,3 +57,7 @@ def test_an_experiments_report_shows_its_claims_and_pictures(page, tmp_path):
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".words td:first-child")).to_have_text([claim["claim"] for claim in result["claims"]])
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+
+    page.set_viewport_size({"width": 420, "height": 800})  # a wide table scrolls by itself, and its names stay whole
+    assert page.evaluate("document.documentElement.scrollWidth") <= 420
+    assert page.get_by_role("cell", name="DSFN", exact=True).bounding_box()["height"] < 40

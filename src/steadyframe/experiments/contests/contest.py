@@ -173,7 +173,7 @@ class Contest(Experiment):
         return Conclusions(
             title=self.title,
             material=self.material,
-            method=f"{self.method} Each network trains until its validation loss stops improving, and `settled` is the "
+            method=f'{self.method} Each network trains until its validation loss stops improving, and "settled" is the '
             "share of trials that got there within the steps allowed. The first seed tries each width and rate, and "
             "the others use the best on validation data. The figures after a time are on validation data too. Flicker "
             "is the change in the output that a small motion does not explain, in percent of the output.",
