@@ -49,6 +49,14 @@ def imported_by(code):
     )
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="torch has GNU's OpenMP only on Linux")
+@pytest.mark.parametrize(("chosen", "spins"), [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7)])
+def test_a_commands_threads_soon_stop_spinning_unless_the_user_says_otherwise(chosen, spins, tmp_path):
+    command = [sys.executable, "-m", "steadyframe", "reproduce", "nothing", "-o", tmp_path]
+    shown = subprocess.run(command, capture_output=True, text=True, env={"OMP_DISPLAY_ENV": "verbose", **chosen})
+    assert f"GOMP_SPINCOUNT = '{spins}'" in shown.stderr
+
+
 def test_help_imports_nothing_heavy():
     assert not imported_by("import steadyframe.cli as c; c.main(['sweep', '--help'])") & {"torch", "numpy", "cv2"}
 

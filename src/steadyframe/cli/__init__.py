@@ -1,6 +1,7 @@
 """The command line. Commands import torch only when they run, so that --help is quick."""
 
 import importlib.util
+import os
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -39,6 +40,9 @@ def _steadyframe(
 
 def main(arguments: list[str] | None = None) -> None:
     """Given no arguments, Typer reads them itself, and expands wildcards on Windows."""
+    # torch's threads otherwise spin while they wait for each other, and beside one busy program a step can take fifty
+    # times as long. OpenMP reads this when torch is imported.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     program = sys.modules["__main__"]
     if program.__spec__ and program.__spec__.name == "__main__":
         # Windows's steadyframe.exe is a zip file. Further processes start by this name, which would not find it.
