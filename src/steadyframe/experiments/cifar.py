@@ -195,11 +195,8 @@ def _claims(rows: list[Row], network: str, is_tuned: bool) -> list[Claim]:
     error, cost = (functools.partial(lookup(rows, name), network=network) for name in ("error", "step_ms"))
     pixel, image, naive = _TABLE_2[network]
     plain, framed = error(basis="pixel", rate=_PAPER_RATE), error(basis="image frame")
-    tuned = lookup(best_tuned(rows, "validation_error"), "error")(network=network, basis="pixel")
-    against_tuned = is_below(f"{network}: it also beats pixels at their best rate", "not tested", framed, tuned)
-    return [
+    claims = [
         is_below(f"{network}: the image frame beats pixels", f"{image} against {pixel}", framed, plain),
-        *[against_tuned] * is_tuned,
         exceeds(
             f"{network}: the naive frame loses to pixels", f"{naive} against {pixel}", error(basis="naive frame"), plain
         ),
@@ -212,6 +209,10 @@ def _claims(rows: list[Row], network: str, is_tuned: bool) -> list[Claim]:
             1,
         ),
     ]
+    if is_tuned:
+        tuned = lookup(best_tuned(rows, "validation_error"), "error")(network=network, basis="pixel")
+        claims.insert(1, is_below(f"{network}: it also beats pixels at their best rate", "not tested", framed, tuned))
+    return claims
 
 
 @functools.lru_cache(maxsize=2)
