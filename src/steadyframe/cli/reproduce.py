@@ -10,7 +10,7 @@ _EXPERIMENTS = (
     "Steerable against plain layers: digits, membranes, denoising or zoom."
 )
 _SCALES = (
-    "On one core, smoke takes seconds, small from 10 minutes to 6 hours, and paper from days to over a year. "
+    "On one core, smoke takes seconds, small from 5 minutes to 6 hours, and paper from days to over a year. "
     "--dry-run times it on your machine."
 )
 
